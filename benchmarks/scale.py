@@ -18,7 +18,6 @@ CASES = {
     "one record each": (1, 2000, 2000, 2),
 }
 LONG_ROUNDS = 1000
-_QUADRATIC = ("gradient_graph", "blur")
 
 
 def measure() -> Iterator[dict[str, Any]]:
@@ -34,11 +33,11 @@ def measure() -> Iterator[dict[str, Any]]:
 def sized(method: str, copies: int, clients: int, per_round: int, rounds: int) -> dict[str, float]:
     """The steady round, the graph's part in it, and the memory in use before any data."""
     from deltasfl_core import federate, load_dataset, train
-    from deltasfl_core.protocol import analyst
+    from deltasfl_core.protocol import analyst, selection
 
     before, timed, cora = _megabytes(), Stopwatch(), load_dataset("cora")
-    for step in _QUADRATIC:
-        timed.watch(step, analyst, step)
+    timed.watch("graph", selection, "inner_products")
+    timed.watch("blur", analyst, "blur")
     x, y = np.tile(cora.x, (copies, 1)), np.tile(cora.y, copies)
     # With as many clients as records to deal, each gets one.
     alone = {"partition": "iid", "test_fraction": 1 - (clients + 54) / len(y)}
@@ -49,7 +48,7 @@ def sized(method: str, copies: int, clients: int, per_round: int, rounds: int) -
     return {
         "records": history.records.mean(),
         "round_seconds": (history.seconds - history.evaluation_seconds)[1:].median(),
-        "graph_seconds": sum(np.median(timed.seconds[step] or [0]) for step in _QUADRATIC),
+        "graph_seconds": sum(map(np.median, timed.seconds.values())),
         "megabytes": before,
     }
 

@@ -19,12 +19,13 @@ def measure() -> list[dict[str, Any]]:
 
 def profile() -> list[dict[str, Any]]:
     """Time the stages of default runs, and the machine's best rates."""
-    from deltasfl_core.protocol import analyst, clients, server
+    from deltasfl_core.protocol import analyst, clients, screening, selection, server
 
     timed, rows = Stopwatch(), []
     timed.watch("Clients train", clients.Clients, "train")
-    timed.watch("Check the updates", analyst, "_usable")
-    timed.watch("Gradient graph", analyst, "gradient_graph")
+    timed.watch("Check the updates", selection.Selection, "usable")
+    timed.watch("Gradient graph", selection, "inner_products")
+    timed.watch("Screen", screening.Screen, "__call__")
     timed.watch("Blur", analyst, "blur")
     timed.watch("Pool and add noise", analyst.Analyst, "_pooled")
     timed.watch("DLG", analyst, "invert")
@@ -34,8 +35,11 @@ def profile() -> list[dict[str, Any]]:
     for name in DATASETS:
         timed.seconds.clear()
         federation = deltasfl_core.federate(deltasfl_core.load_dataset(name), seed=0)
-        for stage, operations, traffic in _work(deltasfl_core.train(federation, seed=0)):
-            row = {"dataset": name, "stage": stage, "seconds": np.median(timed.seconds[stage])}
+        run = deltasfl_core.train(federation, seed=0)
+        seconds = {stage: np.array(times) for stage, times in timed.seconds.items()}
+        seconds["Screen"] -= seconds["Gradient graph"]  # which it is the first to ask for
+        for stage, operations, traffic in _work(run):
+            row = {"dataset": name, "stage": stage, "seconds": np.median(seconds[stage])}
             rows.append(row | {"operations": operations, "bytes": traffic} | rates)
     return rows
 
@@ -59,6 +63,7 @@ def _work(run: Any) -> Iterator[tuple[str, float, float]]:
     yield "Clients train", sgd(records, filled), updates
     yield "Check the updates", 2 * clients * size, updates
     yield "Gradient graph", clients**2 * size, updates
+    yield "Screen", 2 * clients * size, updates
     yield "Blur", 0, 0
     yield "Pool and add noise", 2 * clients * size, updates
     yield "DLG", settings.dlg_steps * dlg_step, 0

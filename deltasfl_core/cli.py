@@ -178,7 +178,8 @@ def _shared_seed(seed: int | None, checkpoint_dir: Path | None) -> int:
 
 
 def _sweep(options: argparse.Namespace) -> None:
-    options.method = options.method or (["deltasfl"] if _given(options, [*_PLAIN]) else [*_NAMES])
+    needs_analyst = options.epsilon or options.screen not in (None, ["none"])
+    options.method = options.method or (["deltasfl"] if needs_analyst else [*_NAMES])
     grid = _given(options, ("dataset", "label", "client", "method", *_CUTTING, *_SETTINGS))
     table = deltasfl_core.sweep(grid, options.seeds, out=options.out, cluster=options.cluster)
     accuracy = table.groupby(list(grid), sort=False).test_accuracy.agg(["mean", "min", "max"])

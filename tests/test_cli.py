@@ -39,6 +39,14 @@ def test_a_screen_applies_to_deltasfl_alone(tmp_path):
     assert pd.read_csv(tmp_path / "t.csv").method.tolist() == ["deltasfl"]
 
 
+def test_without_a_screen_a_sweep_still_has_both_methods(tmp_path):
+    options = ["--rounds", "1", "--screen", "none", "--seeds", "1"]
+    assert main(["sweep", "digits", *options, "--out", str(tmp_path / "t.csv")]) == 0
+    table = pd.read_csv(tmp_path / "t.csv")
+    assert table.method.tolist() == ["deltasfl", "fedavg"]
+    assert "excluded" not in table
+
+
 def test_an_unseeded_command_resumes(tmp_path):
     rows = []
     for rounds in ("1", "2"):

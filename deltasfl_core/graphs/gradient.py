@@ -1,5 +1,7 @@
 """Step 4: the graph of the clients' updates."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import igraph
 import numpy as np
 
@@ -7,6 +9,7 @@ from deltasfl_core.checks import check_count
 
 #: The most updates in one graph. Their similarities and ranks then take about 5 GB.
 MAX_UPDATES = 20_000
+_PART_SIZE, _MOST_PARTS, _MOST_SPLIT_UPDATES = 2**21, 4, 1000
 
 
 def gradient_graph(updates: np.ndarray, neighbours: int = 3) -> igraph.Graph:
@@ -30,20 +33,35 @@ def gradient_graph(updates: np.ndarray, neighbours: int = 3) -> igraph.Graph:
     updates = np.asarray(updates)
     if updates.ndim != 2:
         raise ValueError(f"updates must have one row a client, but has shape {updates.shape}.")
-    count = len(updates)
-    check_count("The number of updates", count, high=MAX_UPDATES)
     updates = updates.astype(np.result_type(updates, np.float32), copy=False)
+    return nearest_graph(inner_products(updates), neighbours)
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        similarity = updates @ updates.T
-    norms = np.sqrt(similarity.diagonal())
+
+def inner_products(updates: np.ndarray) -> np.ndarray:
+    """Each row's inner product with each. A few long rows are cut into parts, a thread each."""
+    check_count("The number of updates", len(updates), high=MAX_UPDATES)
+
+    def of(part: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return part @ part.T
+
+    if updates.size < _PART_SIZE or len(updates) > _MOST_SPLIT_UPDATES:
+        return of(updates)
+    parts = np.array_split(updates, min(1 + updates.size // _PART_SIZE, _MOST_PARTS), axis=1)
+    with ThreadPoolExecutor() as threads:
+        return np.sum(list(threads.map(of, parts)), axis=0)
+
+
+def nearest_graph(products: np.ndarray, neighbours: int) -> igraph.Graph:
+    """The gradient graph, from the inner product of each update with each."""
+    count, norms = len(products), np.sqrt(products.diagonal())
     if not np.isfinite(norms).all():
         raise ValueError(
             f"Update {np.argmin(np.isfinite(norms))} holds NaN or is too large to square. "
             "Its client's training has probably diverged: lower the learning rate."
         )
     # A row's own norm does not change its ranking, so only the columns are scaled.
-    similarity /= -np.where(norms > 0, norms, 1)
+    similarity = products / -np.where(norms > 0, norms, 1)
     np.fill_diagonal(similarity, np.inf)
     neighbours = min(neighbours, count - 1)
     nearest = np.argpartition(similarity, neighbours, axis=1)[:, :neighbours]

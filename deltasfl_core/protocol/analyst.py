@@ -6,20 +6,25 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from deltasfl_core.datasets import Records
-from deltasfl_core.graphs import Blur, blur, gradient_graph
+from deltasfl_core.graphs import Blur, blur
+from deltasfl_core.graphs.gradient import nearest_graph
 from deltasfl_core.protocol import guard, screening
 from deltasfl_core.protocol.inversion import Inversion, invert
-from deltasfl_core.protocol.messages import InferredData, Release, SummedUpdate, Updates
+from deltasfl_core.protocol.messages import (
+    InferredData,
+    Release,
+    SummedUpdate,
+    Updates,
+    fedavg_shares,
+)
 from deltasfl_core.protocol.models import random_weights
 from deltasfl_core.protocol.network import Network, num_batches
 from deltasfl_core.protocol.party import Party
 from deltasfl_core.protocol.privacy import Privacy
 from deltasfl_core.protocol.randomness import generator, party_key
+from deltasfl_core.protocol.selection import MAX_GRAPH_UPDATES, Selection
 from deltasfl_core.protocol.server import train_on_inferred
 from deltasfl_core.protocol.settings import Settings
-
-MAX_BLURRED_UPDATES = 400
-"""Past this, a round without an early stop skips the quadratic blur and takes its known end."""
 
 _GENTLENESS = 0.007
 
@@ -31,6 +36,7 @@ class Notes:
     Attributes:
         dropped: How many updates were left out as unusable.
         excluded: How many more the screen left out, where there is one.
+        readmitted: How many suspects it let in because the pool needed their records.
         used: The clients who remained.
         pools: The pool of each update that was used.
         blur: The gradient graph's blur, where there was one.
@@ -39,6 +45,7 @@ class Notes:
 
     dropped: int = 0
     excluded: int | None = None
+    readmitted: int = 0
     used: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     pools: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     blur: Blur | None = None
@@ -49,8 +56,8 @@ class Notes:
 class Method:
     """How updates are pooled, what is released from the pools, and whether the guard applies."""
 
-    pool: Callable[["Analyst", Updates, Notes], np.ndarray]
-    release: Callable[["Analyst", Updates, Notes], Release]
+    pool: Callable[["Analyst", Selection, Notes], np.ndarray]
+    release: Callable[["Analyst", Selection, Notes], Release]
     guarded: bool
 
 
@@ -82,6 +89,9 @@ class Analyst(Party):
         self._rng = generator(party_key(key, "dummy model"), 0)
         unrelated = settings.dummy_model == "unrelated"
         self.dummy_weights = random_weights(network, self._rng) if unrelated else checkpoint
+        self._screen = None
+        if settings.screen != "none":
+            self._screen = screening.Screen(network, checkpoint, public, settings, self._guarded)
         self.noise_scale = 0.0
         if self._guarded:
             self.noise_scale = guard.noise_scale(network, checkpoint, public, settings)
@@ -89,12 +99,14 @@ class Analyst(Party):
     def process(self, updates: Updates, round_index: int) -> tuple[Release | None, Notes]:
         """Steps 4 to 8. The release is `None` if too few usable updates arrived."""
         self._rng = generator(self._key, round_index)
-        usable = _usable(updates)
-        notes = Notes(dropped=len(updates.deltas) - len(usable.deltas))
-        if self._settings.screen:
-            model = self._network.split(self.dummy_weights)
-            usable = screening.screen(usable, model, self._settings, self._rng)
-            notes.excluded = len(updates.deltas) - notes.dropped - len(usable.deltas)
+        # The noise and the screen draw apart, so runs with and without a screen stay paired.
+        self._noise_rng = generator(party_key(self._key, "noise"), round_index)
+        usable = Selection.usable(updates)
+        notes = Notes(dropped=len(updates.deltas) - len(usable))
+        if self._screen:
+            rng = generator(party_key(self._key, "screen"), round_index)
+            usable, notes.readmitted = self._screen(usable, self.dummy_weights, rng)
+            notes.excluded = len(updates.deltas) - notes.dropped - len(usable)
         notes.used = usable.client_ids
         if self._privacy:  # One pool however few came: any choice made from the data would leak.
             notes.pools = self.pool_all(usable, notes)
@@ -107,29 +119,29 @@ class Analyst(Party):
             notes.pools = guard.merge_small_pools(notes.pools, usable.num_records)
         return self._method.release(self, usable, notes), notes
 
-    def pool_by_community(self, updates: Updates, notes: Notes) -> np.ndarray:
+    def pool_by_community(self, updates: Selection, notes: Notes) -> np.ndarray:
         """Steps 4 to 6: each community of the blurred gradient graph is a pool."""
         settings = self._settings
         stops = settings.max_edges, settings.target_modularity
-        if stops == (None, None) and len(updates.deltas) > MAX_BLURRED_UPDATES:
+        if stops == (None, None) and len(updates) > MAX_GRAPH_UPDATES:
             return self.pool_all(updates, notes)
-        graph = gradient_graph(updates.deltas, settings.neighbours)
+        graph = nearest_graph(updates.products, settings.neighbours)
         notes.blur = blur(graph, settings.detector, *stops, seed=self._rng)
         return notes.blur.communities
 
-    def pool_at_random(self, updates: Updates, notes: Notes) -> np.ndarray:
+    def pool_at_random(self, updates: Selection, notes: Notes) -> np.ndarray:
         """A control: pools with as many clients as the communities, but drawn at random."""
         return self._rng.permutation(self.pool_by_community(updates, notes))
 
-    def pool_all(self, updates: Updates, notes: Notes) -> np.ndarray:
+    def pool_all(self, updates: Selection, notes: Notes) -> np.ndarray:
         """One pool."""
-        return np.zeros(len(updates.deltas), int)
+        return np.zeros(len(updates), int)
 
-    def pool_none(self, updates: Updates, notes: Notes) -> np.ndarray:
+    def pool_none(self, updates: Selection, notes: Notes) -> np.ndarray:
         """Every update stays apart."""
-        return np.arange(len(updates.deltas))
+        return np.arange(len(updates))
 
-    def release_inferred(self, updates: Updates, notes: Notes) -> InferredData:
+    def release_inferred(self, updates: Selection, notes: Notes) -> InferredData:
         """Steps 7 and 8: invert each pool's update by DLG, and release the rows shuffled."""
         network, settings, rng = self._network, self._settings, self._rng
         most, steps = settings.dummy_records, settings.dlg_steps
@@ -153,30 +165,30 @@ class Analyst(Party):
         self.dummy_weights = self.dummy_weights + change
         return data
 
-    def release_sum(self, updates: Updates, notes: Notes) -> SummedUpdate:
+    def release_sum(self, updates: Selection, notes: Notes) -> SummedUpdate:
         """Release the pools' updates added up, without DLG."""
         delta = self._pooled(updates, notes.pools).sum(axis=0)
         self.dummy_weights = self.dummy_weights + delta
         return SummedUpdate(delta)
 
-    def release_updates(self, updates: Updates, notes: Notes) -> Updates:
+    def release_updates(self, updates: Selection, notes: Notes) -> Updates:
         """Pass every update on, as if there were no analyst."""
-        return updates
+        return updates.received
 
-    def _pooled(self, updates: Updates, pools: np.ndarray) -> np.ndarray:
+    def _pooled(self, updates: Selection, pools: np.ndarray) -> np.ndarray:
         """A row per pool: its updates summed with FedAvg's weights, as the guard has them."""
         if self._privacy:
-            return self._privacy.noisy_mean(updates.deltas, self._rng)[None]
+            return self._privacy.noisy_mean(updates.received.deltas, self._rng)[None]
         membership = pools == np.arange(pools.max() + 1)[:, None]
-        shares = guard.bounded_shares(updates.num_records) if self._guarded else updates.shares
-        sums = (membership * shares) @ updates.deltas
+        weigh = guard.bounded_shares if self._guarded else fedavg_shares
+        sums = updates.sums(membership * weigh(updates.num_records))
         if self._guarded:
             if self._probes is not None:
                 now = self._network, self.dummy_weights, self._probes, self._settings
                 self.noise_scale = max(self.noise_scale, guard.noise_scale(*now))
             sigma = self.noise_scale * guard.record_weight(updates.num_records, self._settings)
             sigma *= screening.noise_factor(self._settings)
-            sums += np.float32(sigma) * self._rng.standard_normal(sums.shape, np.float32)
+            sums += np.float32(sigma) * self._noise_rng.standard_normal(sums.shape, np.float32)
         return sums
 
 
@@ -187,13 +199,6 @@ METHODS = {
     "noisy_sum": Method(Analyst.pool_all, Analyst.release_sum, guarded=True),
     "random_pools": Method(Analyst.pool_at_random, Analyst.release_inferred, guarded=True),
 }
-
-
-def _usable(updates: Updates) -> Updates:
-    """Leave out updates with NaN or infinity: a single one would spoil the whole release."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        keep = np.isfinite(np.vecdot(updates.deltas, updates.deltas))
-    return updates if keep.all() else updates.only(keep)
 
 
 def _as_inferred(

@@ -50,22 +50,31 @@ def merge_small_pools(pools: np.ndarray, num_records: np.ndarray) -> np.ndarray:
         pools[pools == smallest] = second
 
 
-def noise_scale(
+def wrong_gradients(
     network: Network, weights: np.ndarray, public: Records, settings: Settings
-) -> float:
-    """The noise's scale, from the gradient of a record that the model gets wrong.
-
-    It is measured on public records given their least likely label. Unlike the size of a real
-    update, this does not shrink when the model already fits its data, and it reveals nothing.
-    """
+) -> np.ndarray:
+    """A step of SGD at rate 1 on each of a few public records, given its least likely label."""
     x = public.x[:_PROBES]
     wrong = np.eye(network.num_classes, dtype=np.float32)[network.predict(weights, x).argmin(1)]
     one_step = dataclasses.replace(settings, epochs=1, learning_rate=1.0)
     data, alone = (x, wrong, np.ones(len(x), np.float32)), list(np.arange(len(x))[:, None])
-    gradients = network.sgd(
-        weights, data, alone, one_step, np.random.default_rng(0), training=False
-    )
-    return settings.noise * float(np.median(np.linalg.norm(gradients, axis=1)))
+    return network.sgd(weights, data, alone, one_step, np.random.default_rng(0), training=False)
+
+
+def typical_length(gradients: np.ndarray) -> float:
+    """The median of the rows' lengths."""
+    return float(np.median(np.linalg.norm(gradients, axis=1)))
+
+
+def noise_scale(
+    network: Network, weights: np.ndarray, public: Records, settings: Settings
+) -> float:
+    """The noise's scale, from the gradient of a public record that the model gets wrong.
+
+    Unlike the size of a real update, this does not shrink when the model already fits its data,
+    and it reveals nothing.
+    """
+    return settings.noise * typical_length(wrong_gradients(network, weights, public, settings))
 
 
 def bounded_shares(num_records: np.ndarray) -> np.ndarray:
@@ -77,12 +86,17 @@ def bounded_shares(num_records: np.ndarray) -> np.ndarray:
     return (shares * min(1 / shares.sum(), _MOST_SHARE)).astype(np.float32)
 
 
+def weights_in_update(num_records: np.ndarray, settings: Settings) -> np.ndarray:
+    """For each client, the factor on one record's gradient in its update."""
+    steps = settings.epochs * num_batches(num_records, settings.batch_size)
+    return settings.learning_rate * steps / num_records
+
+
 def record_weight(num_records: np.ndarray, settings: Settings) -> float:
     """The factor on a typical record's gradient in a round's sum of updates.
 
     A client with many records takes many steps, so each of its records weighs more. "Typical" is
     the mean over records or over clients, whichever asks for more noise.
     """
-    steps = settings.epochs * num_batches(num_records, settings.batch_size)
-    weights = settings.learning_rate * bounded_shares(num_records) * steps / num_records
+    weights = bounded_shares(num_records) * weights_in_update(num_records, settings)
     return max(np.average(weights, weights=num_records), weights.mean())

@@ -51,7 +51,7 @@ class Inversion:
 
     @property
     def cosine(self) -> float:
-        """How well the fit matched in the end: 1 is perfect."""
+        """How well the fit matched in the end, where 1 is perfect."""
         return float(self.trace[-1])
 
 

@@ -78,13 +78,15 @@ def train(
         check_count(name, 0 if value is None else value, low=0)
     if model is not None and chosen.get("pretrain_epochs") is None:
         chosen["pretrain_epochs"] = 0
-    settings = settings_for(federation, **chosen)
     rule, public = METHODS[method], federation.public
+    if not rule.guarded and chosen.get("screen") is None:
+        chosen["screen"] = "none"
+    settings = settings_for(federation, **chosen)
     sizes = np.array([len(client.train) for client in federation.clients])
     privacy = privacy_for(settings, len(sizes))
     if privacy and not rule.guarded:
         raise ValueError(f'{method} adds no noise. With epsilon, use "deltasfl" or "noisy_sum".')
-    if settings.screen and rule.release is Analyst.release_updates:
+    if settings.screen != "none" and rule.release is Analyst.release_updates:
         raise ValueError(f'{method} has no analyst to apply a screen. Use "secure_sum".')
     if settings.guard and rule.guarded and not privacy:
         guard.check_federation_size(federation.clients)
@@ -188,7 +190,7 @@ def _summary(notes: Notes) -> dict[str, float]:
     """The history's columns for the analyst's working. With no pool, nothing was released."""
     row: dict[str, float] = {"dropped": notes.dropped, "pools": len(np.unique(notes.pools))}
     if notes.excluded is not None:
-        row["excluded"] = notes.excluded
+        row |= {"excluded": notes.excluded, "readmitted": notes.readmitted}
     if notes.blur is not None:
         row["communities"] = notes.blur.trace[0].num_communities
         row["modularity"] = notes.blur.trace[0].modularity
@@ -211,7 +213,7 @@ def _check_resumable(done: int, rounds: int, keep_transcript: bool) -> None:
 def _check_contributed(history: pd.DataFrame, learning_rate: float) -> None:
     if not (history["pools"].any() or history["dropped"].any()):
         raise ValueError(
-            "Every round waited, because too few records were available or passed the screen. "
+            "Every round waited, because too few records were available. "
             f"The guard needs {guard.MIN_POOL_RECORDS} in a round: bring more clients to one."
         )
     if not history["pools"].any():

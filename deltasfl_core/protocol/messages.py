@@ -5,6 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 
+def fedavg_shares(num_records: np.ndarray) -> np.ndarray:
+    """FedAvg's weights: each client's share of the round's records."""
+    return (num_records / num_records.sum()).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Broadcast:
     """Server to clients, steps 1 and 10: the model's trainable weights as one flat vector."""
@@ -29,8 +34,8 @@ class Updates:
 
     @property
     def shares(self) -> np.ndarray:
-        """FedAvg's weights: each client's share of the round's records."""
-        return (self.num_records / self.num_records.sum()).astype(np.float32)
+        """Each row's weight in FedAvg's sum."""
+        return fedavg_shares(self.num_records)
 
     def only(self, kept: np.ndarray) -> "Updates":
         """The rows that a mask or a list of positions picks."""

@@ -10,7 +10,10 @@ from deltasfl_core.checks import check_choice, check_count, check_number
 from deltasfl_core.datasets import Federation
 from deltasfl_core.graphs import DETECTORS
 
-SCREENS = ("communities", "no_graph", "clipping", "multi_krum", "trimmed_mean", "median")
+SCREENS = ("communities", "no_graph", "clipping", "multi_krum", "trimmed_mean", "median", "none")
+
+MIN_SCREENED_CLIENTS = 20
+"""A smaller federation has no screen by default: it would lose too much with one honest client."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class Settings:
         noise: The guard's noise on each weight, over the length of the update of one record that
             the model gets wrong. Less noise than the default may let the server recover records.
         screen: The analyst's rule against poisoning: "communities", "no_graph", "clipping",
-            "multi_krum", "trimmed_mean" or, without the guard, "median". By default, none.
+            "multi_krum", "trimmed_mean" or, without the guard, "median", or "none". The default is
+            "communities" under the guard with 20 clients or more and no `epsilon`, else "none".
         neighbours: Each update's number of nearest neighbours in the gradient graph.
         detector: "louvain", "fast_greedy", "leading_eigenvector" or "edge_betweenness".
         max_edges: Stop blurring after adding this many edges.
@@ -58,7 +62,7 @@ class Settings:
     pretrain_epochs: int = 20
     guard: bool = True
     noise: float = 0.1
-    screen: str | None = None
+    screen: str = "none"
     neighbours: int = 3
     detector: str = "louvain"
     max_edges: int | None = None
@@ -81,7 +85,7 @@ class Settings:
         check_number("learning_rate", self.learning_rate, 1e-12, 1e12)
         check_choice("guard", self.guard, (True, False))
         check_number("noise", self.noise, 0, 100)
-        check_choice("screen", self.screen, (None, *SCREENS))
+        check_choice("screen", self.screen, SCREENS)
         if self.screen == "median" and self.guard:
             raise ValueError(
                 "A median can be one client's own update, which the guard's noise would not hide. "
@@ -105,7 +109,7 @@ class Settings:
         conflicts = {
             "guard=False": not self.guard,
             "a varying clients_per_round": len(self.round_sizes) > 1,
-            "screen": self.screen is not None,
+            "screen": self.screen != "none",
             "target_accuracy": self.target_accuracy is not None,
             "max_edges": self.max_edges is not None,
             "target_modularity": self.target_modularity is not None,
@@ -161,8 +165,10 @@ def settings_for(federation: Federation, **chosen: Any) -> Settings:
         size = sum(len(client.train) for client in federation.clients) / num_clients
         if chosen.get("epsilon") is not None:  # More records would only fit its heavy noise.
             values["dummy_records"] = max(8, federation.num_classes + 1)
-        elif usual * size < _THIN_ROUND:
-            usual = round(_AMPLE_ROUND / size)
+        else:
+            values["screen"] = "communities" if num_clients >= MIN_SCREENED_CLIENTS else "none"
+            if usual * size < _THIN_ROUND:
+                usual = round(_AMPLE_ROUND / size)
     values["clients_per_round"] = min(usual, num_clients)
     values |= {name: value for name, value in chosen.items() if value is not None}
     sizes = values["clients_per_round"]

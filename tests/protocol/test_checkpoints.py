@@ -69,6 +69,18 @@ def test_a_killed_run_resumes_to_the_same_weights(digits, tmp_path):
         assert np.array_equal(resumed.final_weights, unbroken.final_weights)
 
 
+def test_a_stored_screen_of_null_means_none(digits, tmp_path):
+    options = {"seed": 0, "checkpoint_dir": tmp_path}
+    train(digits, rounds=1, screen="none", **options)
+    index = tmp_path / "checkpoint.json"
+    stored = json.loads(index.read_text())
+    stored["run"]["screen"] = None
+    index.write_text(json.dumps(stored))
+    with pytest.raises(ValueError, match="its screen is 'none', not 'communities'"):
+        train(digits, rounds=2, **options)
+    assert len(train(digits, rounds=2, screen="none", **options).history) == 2
+
+
 def test_an_unseeded_run_resumes_with_its_own_keys(digits, tmp_path):
     def key():
         return str(np.load(next(tmp_path.glob("analyst-*.npz")))["key"])

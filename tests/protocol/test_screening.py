@@ -1,19 +1,25 @@
 import dataclasses
+import functools
 
+import keras
 import numpy as np
 import pytest
 import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deltasfl_core import train
+from deltasfl_core import federate, train
+from deltasfl_core.datasets import Records
 from deltasfl_core.protocol import guard
 from deltasfl_core.protocol.messages import Updates
-from deltasfl_core.protocol.screening import COORDINATE_WISE, noise_factor, screen
-from deltasfl_core.protocol.settings import SCREENS, Settings
+from deltasfl_core.protocol.network import Network
+from deltasfl_core.protocol.screening import COORDINATE_WISE, Screen, noise_factor
+from deltasfl_core.protocol.selection import Selection
+from deltasfl_core.protocol.settings import SCREENS, Settings, settings_for
 
-WEIGHTS = [np.ones((4, 2), np.float32), np.ones((2, 3), np.float32), np.ones(3, np.float32)]
-SIZE = 17
+RULES = [rule for rule in SCREENS if rule != "none"]
+SIZE = 19
+WEIGHTS = np.linspace(0.1, 1, SIZE, dtype=np.float32)
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
 
 
@@ -23,12 +29,22 @@ def made_up(count, seed=0, equal=False):
     return Updates(3 * np.arange(count), rng.standard_normal((count, SIZE), np.float32), records)
 
 
-def apply(rule, updates):
-    chosen = Settings(screen=rule, guard=rule != "median")
-    return screen(updates, WEIGHTS, chosen, np.random.default_rng(0))
+@functools.cache
+def screen_for(rule, guarded):
+    layers = [keras.Input((4,)), keras.layers.Dense(2, "relu"), keras.layers.Dense(3)]
+    public = Records(np.eye(4, dtype=np.float32), np.arange(4) % 3, np.arange(4))
+    chosen = Settings(screen=rule, guard=guarded)
+    return Screen(Network(keras.Sequential(layers)), WEIGHTS, public, chosen, guarded)
 
 
-@pytest.mark.parametrize("rule", SCREENS)
+def apply(rule, updates, guarded=False):
+    left, _ = screen_for(rule, guarded)(
+        Selection.usable(updates), WEIGHTS, np.random.default_rng(0)
+    )
+    return Updates(left.client_ids, left.sums(np.eye(len(left))), left.num_records)
+
+
+@pytest.mark.parametrize("rule", RULES)
 @seeded
 @given(count=st.integers(0, 12), seed=st.integers(0, 99), zeros=st.booleans())
 def test_a_rule_keeps_counts_with_their_clients_and_its_input_whole(rule, count, seed, zeros):
@@ -69,7 +85,7 @@ def test_the_trimmed_mean_gives_no_client_more_weight_than_its_noise_allows(coun
     changed = dataclasses.replace(updates, deltas=updates.deltas.copy())
     changed.deltas[0] += 0.1
     shares = guard.bounded_shares(updates.num_records)
-    one, other = (shares @ apply("trimmed_mean", u).deltas for u in (updates, changed))
+    one, other = (shares @ apply("trimmed_mean", u, True).deltas for u in (updates, changed))
     bound = 0.1 * shares[0] * noise_factor(Settings(screen="trimmed_mean"))
     assert np.abs(one - other).max() <= bound + 1e-6
 
@@ -82,7 +98,7 @@ def test_the_median_can_expose_one_update_so_the_guard_refuses_it():
         Settings(screen="median")
 
 
-@pytest.mark.parametrize("rule", sorted(set(SCREENS) - {"median"}))
+@pytest.mark.parametrize("rule", sorted(set(RULES) - {"median"}))
 def test_no_rule_goes_with_epsilon(rule):
     with pytest.raises(ValueError, match="epsilon cannot go with screen"):
         Settings(screen=rule, epsilon=8)
@@ -101,20 +117,55 @@ def test_the_trimmed_mean_gets_its_extra_noise(digits):
         run = train(digits, "noisy_sum", rounds=1, seed=0, screen=rule, **silent)
         return run.transcript[0].release.delta
 
-    assert np.allclose(noise("trimmed_mean"), noise(None) / 0.6)
-    assert noise(None).any()
+    assert np.allclose(noise("trimmed_mean"), noise("none") / 0.6)
+    assert noise("none").any()
 
 
-def test_the_guard_counts_only_those_who_pass(digits):
-    def records(ids):
-        return sum(len(digits.clients[k].train) for k in ids)
+@pytest.mark.parametrize("rule", ["communities", "no_graph", "multi_krum"])
+@seeded
+@given(count=st.integers(1, 15), seed=st.integers(0, 99), most=st.integers(2, 80))
+def test_a_rule_leaves_a_full_pool_and_readmits_no_more_than_that_takes(rule, count, seed, most):
+    updates = made_up(count, seed)
+    updates.num_records[:] = 1 + updates.num_records % most
+    updates.deltas[::4] -= 3
+    cleared, left = (apply(rule, updates, guarded) for guarded in (False, True))
+    readmitted = ~np.isin(left.client_ids, cleared.client_ids)
+    assert set(cleared.client_ids) <= set(left.client_ids)
+    assert left.num_records.sum() >= min(guard.MIN_POOL_RECORDS, updates.num_records.sum())
+    if readmitted.any():
+        assert left.num_records.sum() - left.num_records[readmitted].max() < guard.MIN_POOL_RECORDS
 
+
+def test_a_thin_round_readmits_suspects_and_does_not_wait(digits):
     sizes = {"rounds": 2, "clients_per_round": [1, 60]}
-    run = train(digits, "noisy_sum", screen="multi_krum", seed=0, keep_transcript=True, **sizes)
-    first = run.transcript[0]
-    assert records(first.notes.used) < guard.MIN_POOL_RECORDS <= records(first.client_ids)
-    assert first.release is None
-    assert run.history.excluded.tolist() == [len(first.client_ids) // 5, 12]
+    history = train(digits, "noisy_sum", screen="multi_krum", seed=0, **sizes).history
+    assert history.pools.tolist() == [1, 1]
+    assert (history.excluded + history.readmitted).tolist() == (history.clients // 5).tolist()
+    assert (history.readmitted > 0).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "rule"),
+    [
+        ({}, "communities"),
+        ({"method": "noisy_sum"}, "communities"),
+        ({"screen": "none"}, "none"),
+        ({"guard": False}, "none"),
+        ({"guard": False, "screen": "communities"}, "communities"),
+        ({"method": "fedavg"}, "none"),
+        ({"method": "secure_sum"}, "none"),
+        ({"method": "noisy_sum", "epsilon": 8}, "none"),
+    ],
+)
+def test_the_screen_is_on_by_default_under_the_guard(digits, options, rule):
+    run = train(digits, rounds=1, seed=0, **options)
+    assert run.settings.screen == rule
+    assert ("excluded" in run.history) == (rule != "none")
+
+
+@pytest.mark.parametrize(("clients", "rule"), [(19, "none"), (20, "communities")])
+def test_a_few_clients_are_not_screened_by_default(digits, clients, rule):
+    assert settings_for(federate(digits.dataset, clients, seed=0)).screen == rule
 
 
 def test_a_screened_run_resumes_exactly(digits, tmp_path):

@@ -116,7 +116,7 @@ def test_the_guard_holds_under_an_early_stop(digits):
     run = train(digits, rounds=3, seed=0, clients_per_round=70, max_edges=0, keep_transcript=True)
     assert run.history.pools.max() > 1
     for step in run.transcript:
-        sizes = [len(digits.clients[k].train) for k in step.client_ids]
+        sizes = [len(digits.clients[k].train) for k in step.notes.used]
         assert np.bincount(step.notes.pools, weights=sizes).min() >= MIN_POOL_RECORDS
 
 

@@ -1,0 +1,56 @@
+import keras
+import numpy as np
+import pytest
+
+from deltasfl_core import train
+from deltasfl_core.experiments.screen_costs import CASES
+from deltasfl_core.protocol.suspicion import Inspector
+
+
+def excluded(**options):
+    history = train(method="noisy_sum", rounds=15, seed=100, **options).history
+    return history.excluded.sum() / history.clients.sum()
+
+
+def nobody(_, rows, *__):
+    return np.zeros(len(rows), bool)
+
+
+@pytest.mark.parametrize(
+    ("case", "excuse", "without"),
+    [
+        ("Digits, one record a client", "_one_mistake", nobody),
+        ("Digits, 1 of 24 has all nines", "_teaches_alone", nobody),
+        ("A table with a rare class", "_helps_public", lambda i, _, r, w: nobody(i, r)),
+    ],
+)
+def test_each_excuse_keeps_its_honest_clients_in(case, excuse, without, monkeypatch):
+    options = CASES[case](100)
+    excused = excluded(**options)
+    monkeypatch.setattr(Inspector, excuse, without)
+    assert excluded(**options) > 1.2 * excused + 0.01
+
+
+def test_signs_are_not_judged_where_honest_updates_have_no_pattern(digits):
+    keras.utils.set_random_seed(0)
+    layers = [keras.Input((64,)), keras.layers.Dense(32, "tanh"), keras.layers.Dense(10)]
+    assert excluded(federation=digits, model=keras.Sequential(layers)) < 0.02
+
+
+@pytest.mark.parametrize("factor", [1e4, -1e4, 1e17])
+def test_a_huge_update_cannot_wreck_a_default_run(digits, run, factor):
+    def tamper(t, client, update):
+        return update * (factor if client % 10 == 0 else 1)
+
+    attacked = train(digits, rounds=4, seed=0, tamper=tamper)
+    assert np.linalg.norm(attacked.final_weights) < 1.1 * np.linalg.norm(run.final_weights)
+
+
+def test_a_round_past_the_graphs_size_is_screened_without_it():
+    def flip(t, client, update):
+        return -update if client % 5 == 0 else update
+
+    options = CASES["Digits, one record a client"](0) | {"clients_per_round": 550}
+    (step,) = train(**options, rounds=1, seed=0, tamper=flip, keep_transcript=True).transcript
+    assert step.blur is None
+    assert np.array_equal(step.notes.used, step.client_ids[step.client_ids % 5 != 0])
