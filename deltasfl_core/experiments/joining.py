@@ -23,7 +23,7 @@ WINDOW = 5
 """How many rounds the server compares on each side."""
 
 
-def joined(settings: Mapping[str, Any], seed: int) -> dict[str, float]:
+def joined(settings: Mapping[str, Any], seed: int) -> dict[str, Any]:
     """Attack a client who joins with `size` records. A measure for `sweep`.
 
     This is the server's best case: the same clients take part in every round, and it knows when the
@@ -62,6 +62,7 @@ def joined(settings: Mapping[str, Any], seed: int) -> dict[str, float]:
     found = by_difference | _recovered(plain, x)
     scores = infer_membership(compared, x, y)["whitened"]
     return {
+        "excluded": np.mean([newcomer not in step.notes.used for step in run.transcript[JOINS:]]),
         "by_difference": by_difference[:size].mean(),
         "recovered": found[:size].mean(),
         "recovered_control": found[size : 2 * size].mean(),

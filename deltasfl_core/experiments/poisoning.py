@@ -97,7 +97,7 @@ def poison(
 
     Example:
         >>> poisoned, tamper, attackers = poison(federation, "sign_flip", seed=0)
-        >>> train(poisoned, tamper=tamper, screen="communities", seed=0)
+        >>> train(poisoned, tamper=tamper, seed=0)
     """
     check_choice("attack", attack, ATTACKS)
     check_number("share", share, 0, 1)
@@ -193,9 +193,8 @@ def _checkpoint_direction(federation: Federation, seed: int | None) -> np.ndarra
     """The pre-trained weights, which every client is sent, at length 1."""
     if seed is None:
         raise ValueError("The adaptive attack needs a seed. Pass the one that train will get.")
-    start = server_weights(train(federation, "fedavg", rounds=1, seed=seed, keep_transcript=True))[
-        0
-    ]
+    run = train(federation, "fedavg", rounds=1, seed=seed, keep_transcript=True)
+    start = server_weights(run)[0]
     return start / np.linalg.norm(start)
 
 

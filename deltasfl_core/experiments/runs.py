@@ -19,6 +19,7 @@ TOLERANCES = {
     "validation_accuracy": ACCURACY,
     "test_accuracy": ACCURACY,
     "best_round": UNCHECKED,
+    "excluded": 2,
     "communities": 2,
     "modularity": 0.1,
     "edges_added": UNCHECKED,
@@ -29,6 +30,7 @@ TOLERANCES = {
 _AVERAGED = [
     "clients",
     "records",
+    "excluded",
     "communities",
     "modularity",
     "edges_added",

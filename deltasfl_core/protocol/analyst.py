@@ -10,13 +10,7 @@ from deltasfl_core.graphs import Blur, blur
 from deltasfl_core.graphs.gradient import nearest_graph
 from deltasfl_core.protocol import guard, screening
 from deltasfl_core.protocol.inversion import Inversion, invert
-from deltasfl_core.protocol.messages import (
-    InferredData,
-    Release,
-    SummedUpdate,
-    Updates,
-    fedavg_shares,
-)
+from deltasfl_core.protocol.messages import InferredData, Release, SummedUpdate, Updates
 from deltasfl_core.protocol.models import random_weights
 from deltasfl_core.protocol.network import Network, num_batches
 from deltasfl_core.protocol.party import Party
@@ -180,8 +174,7 @@ class Analyst(Party):
         if self._privacy:
             return self._privacy.noisy_mean(updates.received.deltas, self._rng)[None]
         membership = pools == np.arange(pools.max() + 1)[:, None]
-        weigh = guard.bounded_shares if self._guarded else fedavg_shares
-        sums = updates.sums(membership * weigh(updates.num_records))
+        sums = updates.sums(membership * guard.shares(updates.num_records, self._guarded))
         if self._guarded:
             if self._probes is not None:
                 now = self._network, self.dummy_weights, self._probes, self._settings

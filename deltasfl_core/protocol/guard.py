@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from deltasfl_core.datasets import Client, Records
+from deltasfl_core.protocol.messages import fedavg_shares
 from deltasfl_core.protocol.network import Network, num_batches
 from deltasfl_core.protocol.settings import Settings
 
@@ -82,8 +83,13 @@ def bounded_shares(num_records: np.ndarray) -> np.ndarray:
 
     The rest is scaled up to make good the loss, but only so far, or small clients would stand out.
     """
-    shares = np.minimum(num_records / num_records.sum(), _MOST_SHARE / len(num_records))
-    return (shares * min(1 / shares.sum(), _MOST_SHARE)).astype(np.float32)
+    cut = np.minimum(num_records / num_records.sum(), _MOST_SHARE / len(num_records))
+    return (cut * min(1 / cut.sum(), _MOST_SHARE)).astype(np.float32)
+
+
+def shares(num_records: np.ndarray, guarded: bool) -> np.ndarray:
+    """Each update's weight in the round's sum, with or without the guard."""
+    return bounded_shares(num_records) if guarded else fedavg_shares(num_records)
 
 
 def weights_in_update(num_records: np.ndarray, settings: Settings) -> np.ndarray:

@@ -27,7 +27,7 @@ class Screen:
         network: The model's architecture.
         checkpoint: Its first weights.
         public: Records that show what an honest update can look like.
-        settings: Gives the rule, and the graph's neighbours and detector.
+        settings: Gives the rule, and the graph's neighbours.
         guarded: Whether a pool's worth of records has to remain.
     """
 
@@ -62,7 +62,7 @@ class Screen:
         communities = np.zeros(len(updates), int)
         if settings.screen == "communities" and len(updates) <= MAX_GRAPH_UPDATES:
             graph = nearest_graph(updates.products, settings.neighbours)
-            communities = detect(graph, settings.detector, rng)
+            communities = detect(graph, "louvain", rng)
         suspicion = self._inspector.suspicion(updates, weights, communities)
         kept, readmitted = self._without(updates, suspicion)
         return kept.shortened(self._inspector.longest(kept)), readmitted
@@ -81,7 +81,7 @@ class Screen:
         if self._settings.screen == "median":
             blend = _middle(updates.deltas, (count - 1) // 2)
         else:  # Trim the weighted sum's terms, so that no client outgrows `noise_factor` shares.
-            shares = guard.bounded_shares(updates.num_records) if self._guarded else updates.shares
+            shares = guard.shares(updates.num_records, self._guarded)
             terms = updates.deltas * (count * shares / shares.sum())[:, None]
             blend = _middle(terms, int(SUSPECTED * count))
         return Selection.usable(dataclasses.replace(updates, deltas=np.tile(blend, (count, 1))))

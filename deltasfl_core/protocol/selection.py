@@ -10,7 +10,7 @@ from deltasfl_core.graphs.gradient import inner_products
 from deltasfl_core.protocol.messages import Updates
 
 MAX_GRAPH_UPDATES = 400
-"""Past this, a round builds the gradient graph, which is quadratic, only for an early stop."""
+"""Past this, the screen does without the graph, which is quadratic, and so does a full blur."""
 
 
 class _Received:

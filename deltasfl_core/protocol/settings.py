@@ -18,7 +18,7 @@ MIN_SCREENED_CLIENTS = 20
 
 @dataclass(frozen=True)
 class Settings:
-    """The keywords of `train`.
+    """The keywords of `train`. Passing `None` for one asks for its default.
 
     Attributes:
         rounds: The most rounds to run.
@@ -36,8 +36,8 @@ class Settings:
         noise: The guard's noise on each weight, over the length of the update of one record that
             the model gets wrong. Less noise than the default may let the server recover records.
         screen: The analyst's rule against poisoning: "communities", "no_graph", "clipping",
-            "multi_krum", "trimmed_mean" or, without the guard, "median", or "none". The default is
-            "communities" under the guard with 20 clients or more and no `epsilon`, else "none".
+            "multi_krum", "trimmed_mean", "median" (without the guard) or "none". The default is
+            "communities" for a guarded run with 20 clients or more and no `epsilon`, else "none".
         neighbours: Each update's number of nearest neighbours in the gradient graph.
         detector: "louvain", "fast_greedy", "leading_eigenvector" or "edge_betweenness".
         max_edges: Stop blurring after adding this many edges.

@@ -18,6 +18,7 @@ _COMMUNITY_WEIGHT = 0.25
 _PULL_DEVIATIONS = 3.5
 _SIGN_DEVIATIONS = 0.5
 _SIGN_MARGIN = 0.03
+_CLEAR_SIGNS = 0.15
 _MAD_TO_DEVIATION = 1.4826
 _MOST_PUBLIC = 512
 
@@ -33,12 +34,15 @@ class Inspector:
         gradients = guard.wrong_gradients(network, checkpoint, public, settings)
         self._wrong_length = guard.typical_length(gradients)
         # With two classes, or inputs of either sign, honest last layers have no pattern of signs.
-        self._signs_tell = bool((self._signs(gradients) > 0).all())
+        ends_in_kernel = any(
+            shape[1:][-1:] == (network.num_classes,) for shape in network.shapes[-2:]
+        )
+        self._signs_tell = ends_in_kernel and (self._signs(gradients) > 0).all()
 
     def suspicion(
         self, updates: Selection, weights: np.ndarray, communities: np.ndarray
     ) -> np.ndarray:
-        """How badly each of a round's updates fails the worse of two tests. 0 passes both."""
+        """How badly each of all the usable updates fails the worse of two tests. 0 passes both."""
         deltas = updates.received.deltas
         by_pull = self._by_pull(deltas, weights, communities)
         by_pull[updates.lengths <= self._one_mistake(updates)] = 0
@@ -49,7 +53,8 @@ class Inspector:
 
     def longest(self, updates: Selection) -> np.ndarray:
         """The length that each update may have."""
-        return np.maximum(LONGEST * np.median(updates.lengths), self._one_mistake(updates))
+        median = np.quantile(updates.lengths, 0.5, method="lower")  # of two, the honest one
+        return np.maximum(LONGEST * median, self._one_mistake(updates))
 
     def _by_pull(self, deltas: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """True labels push the weights further out, and wrong ones pull them back."""
@@ -59,8 +64,9 @@ class Inspector:
     def _by_signs(self, deltas: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """A record raises one class and lowers all others, so most of the last layer falls."""
         signs = self._signs(deltas)
-        is_reversed = (signs < -_SIGN_MARGIN) & self._signs_tell
-        return is_reversed * _failure(signs, groups, _SIGN_DEVIATIONS)
+        if not self._signs_tell or np.median(np.abs(signs)) < _CLEAR_SIGNS:
+            return np.zeros(len(deltas))
+        return (signs < -_SIGN_MARGIN) * _failure(signs, groups, _SIGN_DEVIATIONS)
 
     def _signs(self, deltas: np.ndarray) -> np.ndarray:
         return -np.sign(deltas[:, -sum(self._network.sizes[-2:]) :]).mean(axis=1)

@@ -8,7 +8,7 @@ from deltasfl_core.experiments.claims.poisoning import aim
 from deltasfl_core.experiments.studies.poisoning import FLIPPING
 from deltasfl_core.experiments.sweeps import expand
 
-QUICK = {"dataset": "digits", "method": "noisy_sum", "rounds": 12}
+QUICK = {"dataset": "digits", "method": "noisy_sum", "rounds": 12, "screen": "none"}
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,8 @@ def test_an_attack_changes_the_attackers_and_nobody_else(digits, attack):
 
 
 @pytest.mark.parametrize("attack", ["label_flip", "sign_flip"])
-def test_the_screen_excludes_attackers_far_more_often_than_others(attack):
-    row = poisoning.attacked(QUICK | {"attack": attack, "screen": "communities"}, 0)
+def test_the_default_excludes_attackers_far_more_often_than_others(attack):
+    row = poisoning.attacked(QUICK | {"attack": attack, "screen": None}, 0)
     assert row["attackers_excluded"] > 0.4
     assert row["usual_excluded"] < 0.15
 
@@ -59,7 +59,6 @@ def test_a_run_that_diverges_is_scored_by_the_model_kept_before():
 )
 def test_the_aim_is_judged_on_each_of_its_terms(screened, rival, met):
     table = pd.DataFrame([cell | {"seed": s} for cell in expand(FLIPPING.grid) for s in (0, 1)])
-    by_rule = {"communities": screened, "multi_krum": rival, "median": 0.5}
+    by_rule = {"communities": screened, "multi_krum": rival, "median": 0.5, "none": 0.8}
     table["test_accuracy"] = table.screen.map(by_rule).fillna(0.6)
-    table.loc[table.screen.isna(), "test_accuracy"] = 0.8
     assert aim(table).met.tolist() == 2 * met

@@ -2,8 +2,9 @@ import keras
 import numpy as np
 import pytest
 
-from deltasfl_core import train
+from deltasfl_core import federate, train
 from deltasfl_core.experiments.screen_costs import CASES
+from deltasfl_core.protocol import suspicion
 from deltasfl_core.protocol.suspicion import Inspector
 
 
@@ -31,10 +32,26 @@ def test_each_excuse_keeps_its_honest_clients_in(case, excuse, without, monkeypa
     assert excluded(**options) > 1.2 * excused + 0.01
 
 
-def test_signs_are_not_judged_where_honest_updates_have_no_pattern(digits):
+@pytest.mark.parametrize(("activation", "normalised"), [("tanh", False), ("relu", True)])
+def test_signs_are_not_judged_in_a_model_without_their_pattern(digits, activation, normalised):
     keras.utils.set_random_seed(0)
-    layers = [keras.Input((64,)), keras.layers.Dense(32, "tanh"), keras.layers.Dense(10)]
-    assert excluded(federation=digits, model=keras.Sequential(layers)) < 0.02
+    layers = [keras.Input((64,)), keras.layers.Dense(32, activation), keras.layers.Dense(10)]
+    model = keras.Sequential(layers + normalised * [keras.layers.LayerNormalization()])
+    assert excluded(federation=digits, model=model) < 0.03
+
+
+def test_signs_are_not_judged_in_a_round_without_their_pattern(monkeypatch):
+    options = CASES["A noisy table, uneven clients"](100)
+    usual = excluded(**options)
+    monkeypatch.setattr(suspicion, "_CLEAR_SIGNS", 0)
+    assert excluded(**options) > usual + 0.03
+
+
+def test_one_of_two_updates_can_be_shortened(digits):
+    two = {"available": lambda t: np.arange(4) < 2, "screen": "communities", "rounds": 1, "seed": 0}
+    four = federate(digits.dataset, 4, "iid", 0)
+    run = train(four, tamper=lambda t, client, update: update * (1 if client else -1e4), **two)
+    assert np.linalg.norm(run.final_weights) < 2 * np.linalg.norm(train(four, **two).final_weights)
 
 
 @pytest.mark.parametrize("factor", [1e4, -1e4, 1e17])

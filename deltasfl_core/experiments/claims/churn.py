@@ -39,7 +39,7 @@ def _utility(blocks: pd.DataFrame) -> tuple[str, Verdict]:
 
 def _newcomer(table: pd.DataFrame) -> tuple[str, Verdict]:
     recovered = estimates(table, "recovered", "guard")
-    guarded = select(table, guard=True).groupby("seed")
+    guarded = select(table, screen="communities").groupby("seed")
     auc, control = (estimate(guarded[c].mean()) for c in ("membership_auc", "membership_control"))
     ours = (
         f"The server recovers {recovered[True]:.0%} of its records, and {recovered[False]:.0%} "

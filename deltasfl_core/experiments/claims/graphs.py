@@ -153,7 +153,7 @@ EXAMPLE_CLAIMS = [
     Claim(
         "Section 1.1",
         "After protection, the density is almost similar for all nodes.",
-        "No figure",
+        "No number given",
         "density_and_entropy#density",
         "The standard deviation over nodes at least halves, in the example and in each dataset's "
         "fully blurred graph.",
@@ -163,7 +163,7 @@ EXAMPLE_CLAIMS = [
     Claim(
         "Section 1.1",
         "Boundary nodes are generally denser than central nodes.",
-        "No figure",
+        "No number given",
         "density_and_entropy#density",
         "Their mean density less the others' is positive on all four graphs, whether the boundary "
         "is the nodes that touch another community (bridge) or those of low degree (outer).",
@@ -239,7 +239,7 @@ FIGURE_CLAIMS = [
     Claim(
         "Section 3.3",
         "After blurring, whether two nodes are joined is independent of whether they were before.",
-        "No figure",
+        "No number given",
         "figures_5_to_9#figure-9-after-convergence",
         "Pairs that were not joined are within one point as likely to be joined as pairs that "
         "were, both at the end and after Figure 4's 10 edges.",
@@ -270,7 +270,7 @@ DETECTOR_CLAIMS = [
     ),
     Claim(
         "Table 2",
-        "Detection takes the twelve times listed.",
+        "Detection takes as long as Table 2 lists.",
         f"{_span(pd.Series(PAPER_SECONDS), 'g')} s",
         "table_2",
         f"Each of our times is within a factor of {_FACTOR} of the paper's, on other hardware.",

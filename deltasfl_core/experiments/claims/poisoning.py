@@ -20,7 +20,7 @@ MOST_LOST, MOST_LOST_UNATTACKED = 2, 0.5
 def with_changes(*tables: pd.DataFrame) -> pd.DataFrame:
     """Join tables, and add `change`: points gained on the same seed's run of plain, honest ΔSFL."""
     table = pd.concat(tables, ignore_index=True)
-    clean = select(table, attack="none", screen=None).set_index(["dataset", "seed"]).test_accuracy
+    clean = select(table, attack="none", screen="none").set_index(["dataset", "seed"]).test_accuracy
     reference = table.join(clean.rename("clean"), on=["dataset", "seed"]).clean
     return table.assign(change=100 * (table.test_accuracy - reference))
 

@@ -79,7 +79,7 @@ ATTACK_CLAIMS = [
     Claim(
         where="Section 1",
         statement="Ordinary federated learning lets the server reconstruct records.",
-        paper="No figure",
+        paper="No number given",
         chapter="attacks",
         rule="Holds if the audit of FedAvg beats its control on every dataset.",
         judge=_fedavg_leaks,
@@ -99,7 +99,7 @@ LEAKAGE_CLAIMS = [
     Claim(
         where="Section 1",
         statement="Decoupling keeps the server from reconstructing the clients' data.",
-        paper="No figure",
+        paper="No number given",
         chapter="leakage",
         rule="Holds if, without our guard, the server recovers no more than the control.",
         judge=_reconstruction,
@@ -108,7 +108,7 @@ LEAKAGE_CLAIMS = [
     Claim(
         where="Section 3.3",
         statement="Community detection, blurring and DLG together preserve the users' privacy.",
-        paper="No figure",
+        paper="No number given",
         chapter="leakage",
         rule="Holds if, without our guard, the AUC is under 0.6 and the correlation of guessed "
         "with true label mixes is under 0.1.",
@@ -118,7 +118,7 @@ LEAKAGE_CLAIMS = [
     Claim(
         where="Section 1.1",
         statement="Blurring makes it hard for the server to point out the communities.",
-        paper="No figure",
+        paper="No number given",
         chapter="leakage#do-the-communities-show",
         rule="Holds if a full blur tells the server less than no blur, and no more than random "
         "pools.",
@@ -128,7 +128,7 @@ LEAKAGE_CLAIMS = [
     Claim(
         where="Section 3.3",
         statement="The inferred data differ from the real data.",
-        paper="No figure",
+        paper="No number given",
         chapter="leakage#what-the-parties-know-of-each-other",
         rule="Holds if under 1% of the records are matched by an inferred row as it stands.",
         judge=_differ,
@@ -137,7 +137,7 @@ LEAKAGE_CLAIMS = [
     Claim(
         where="Section 1",
         statement="The analyst and the server know nothing of what the other holds.",
-        paper="No figure",
+        paper="No number given",
         chapter="leakage#what-the-parties-know-of-each-other",
         rule="Holds if the agreement is under 95% and the cosine under 0.5, over four datasets.",
         judge=_holdings,
@@ -146,7 +146,7 @@ LEAKAGE_CLAIMS = [
     Claim(
         where="Section 3.3",
         statement="The analyst keeps no gradient and no data.",
-        paper="No figure",
+        paper="No number given",
         chapter="leakage#the-defaults",
         rule="Our analyst keeps none, but nothing in the protocol makes it so.",
         judge=_discards,

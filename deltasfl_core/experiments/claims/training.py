@@ -55,13 +55,13 @@ def _improves(table: pd.DataFrame) -> Judged:
 
 def _overall_time(table: pd.DataFrame) -> Judged:
     ratios = learning.slowdown(learning.whole_runs(table))[DATASETS]
-    return f"Times FedAvg's: {listed(ratios, '.2f')}", Verdict.of(*(ratios <= _SIMILAR))
+    return f"Over FedAvg's time: {listed(ratios, '.2f')}", Verdict.of(*(ratios <= _SIMILAR))
 
 
 def _converging(table: pd.DataFrame) -> Judged:
     runs = learning.to_converge(table)
     rounds, seconds = (learning.slowdown(runs, cost)[DATASETS] for cost in ("rounds", "seconds"))
-    text = f"Times FedAvg's rounds: {listed(rounds, '.2f')}. Seconds: {listed(seconds, '.2f')}"
+    text = f"Over FedAvg's rounds: {listed(rounds, '.2f')}. Over its time: {listed(seconds, '.2f')}"
     return text, Verdict.of(*(rounds <= _SIMILAR), *(seconds <= _SIMILAR))
 
 
@@ -148,7 +148,7 @@ TABLE_CLAIMS = [
     Claim(
         "Table 1",
         "ΔSFL's overall time is similar to FedAvg's.",
-        f"Times FedAvg's: {listed(PAPER_SLOWDOWN, '.2f')}",
+        f"Over FedAvg's time: {listed(PAPER_SLOWDOWN, '.2f')}",
         "table_1#time",
         f"On each dataset, the same rounds take at most {_SIMILAR} times as long as FedAvg's.",
         _overall_time,
@@ -156,7 +156,7 @@ TABLE_CLAIMS = [
     ),
     Claim(
         "Table 1",
-        "Training takes the six overall times listed.",
+        "Training takes as long as Table 1 lists.",
         f"{listed(TABLE_1.deltasfl_seconds, ',.0f')} s for ΔSFL",
         "table_1#time",
         "A test needs the paper's model and its number of rounds, which it does not give.",
@@ -175,7 +175,7 @@ TABLE_CLAIMS = [
     Claim(
         "Section 3.3",
         "More single vertices mean more communities and more time, but fewer users to pass 50%.",
-        "No figure",
+        "No number given",
         "table_1#single-vertices",
         "The dataset with the most single vertices has strictly the most communities, the most "
         "seconds beyond FedAvg's, and the fewest users needed from an untrained start.",

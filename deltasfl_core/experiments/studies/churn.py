@@ -6,6 +6,7 @@ from deltasfl_core.experiments.studies import Study
 from deltasfl_core.experiments.tolerances import ACCURACY
 
 _METHODS = ["deltasfl", "fedavg"]
+_NEWCOMERS = {"dataset": "cora", "size": [1, 3, 10], "thin": [False, True]}
 
 CHURN = Study(
     "churn",
@@ -20,10 +21,13 @@ CHURN = Study(
 )
 JOINING = Study(
     "joining",
-    {"dataset": "cora", "size": [1, 3, 10], "thin": [False, True], "guard": [False, True]},
+    [
+        _NEWCOMERS | {"guard": False, "screen": "none"},
+        _NEWCOMERS | {"guard": True, "screen": ["communities", "none"]},
+    ],
     seeds=10,
     measure=joined,
-    tolerances={"membership_auc": 0.15, "membership_control": 0.15},
-    check={"size": 10, "thin": False, "guard": True},
+    tolerances={"membership_auc": 0.15, "membership_control": 0.15, "excluded": 0.45},
+    check={"size": 10, "thin": False, "screen": "communities"},
 )
 STUDIES = [CHURN, JOINING]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from deltasfl_core.experiments.poisoning import attacked
+from deltasfl_core.experiments.screen_costs import CASES, unattacked
 from deltasfl_core.experiments.studies import Study
 from deltasfl_core.experiments.tolerances import ACCURACY
 
@@ -13,7 +14,7 @@ RIVALS = ["clipping", "multi_krum", "trimmed_mean", "median"]
 _TOLERANCES = {"test_accuracy": 2 * ACCURACY, "backdoor": 0.1, "hidden": 0.1}
 
 
-def _under(screens: list[str | None], **settings: Any) -> list[dict[str, Any]]:
+def _under(screens: list[str], **settings: Any) -> list[dict[str, Any]]:
     """The guard refuses the median, which therefore runs without it."""
     return [settings | {"screen": screen, "guard": screen != "median"} for screen in screens]
 
@@ -22,11 +23,11 @@ FLIPPING = Study(
     "poisoning_flips",
     [
         *_under(
-            [None, "communities", "no_graph", *RIVALS], dataset=DATASETS, attack=["none", *FLIPS]
+            ["none", "communities", "no_graph", *RIVALS], dataset=DATASETS, attack=["none", *FLIPS]
         ),
-        *_under([None], dataset=DATASETS, attack="removed"),
+        *_under(["none"], dataset=DATASETS, attack="removed"),
     ],
-    seeds=10,
+    seeds=30,  # With ten, the intervals on Cora are too wide to judge an aim of two points.
     measure=attacked,
     tolerances=_TOLERANCES,
     check={"dataset": "geolife", "attack": "label_flip", "screen": "clipping"},
@@ -34,7 +35,7 @@ FLIPPING = Study(
 OTHER_ATTACKS = Study(
     "poisoning_attacks",
     _under(
-        [None, "communities", *RIVALS],
+        ["none", "communities", *RIVALS],
         dataset="cora",
         attack=["scaled", "inflated", "adaptive", "backdoor"],
     ),
@@ -43,4 +44,12 @@ OTHER_ATTACKS = Study(
     tolerances=_TOLERANCES,
     check={"attack": "backdoor", "screen": "clipping"},
 )
-STUDIES = [FLIPPING, OTHER_ATTACKS]
+COSTS = Study(
+    "poisoning_costs",
+    {"case": list(CASES), "screen": ["none", "communities"]},
+    seeds=10,
+    measure=unattacked,
+    tolerances=dict.fromkeys(["test_accuracy", "recall", "excluded", "readmitted"], 0.04),
+    check={"case": "Digits, one class a client", "screen": "communities"},
+)
+STUDIES = [FLIPPING, OTHER_ATTACKS, COSTS]

@@ -34,12 +34,14 @@ DEFAULTS = Study(
 )
 
 PAPERS_METHOD = "The paper's method"
+UNSCREENED = "Guard, no screen"
 _BASELINES = {
     "Secure sum": {"method": "secure_sum"},
     "Unblurred pools": {"guard": False, "max_edges": 0},
     "Random pools": {"guard": False, "max_edges": 0, "method": "random_pools"},
     PAPERS_METHOD: {"guard": False},
     "Noisy sum": {"method": "noisy_sum"},
+    UNSCREENED: {"screen": "none"},
 }
 METHODS = Study(
     "privacy_methods",
