@@ -85,11 +85,12 @@ glue(closeness=scoring.CLOSENESS, format=".0%", tolerance=EXACT)
 #
 # With fewer records than hidden units, every record lies in the column space of $\Delta W$, as
 # SPEAR observes {cite:p}`dimitrov2024spear`. Hardly any other 0/1 vector does. So we project each
-# word onto that space, round, and keep the vectors that then lie in it.
+# word's unit vector onto that space, round the result to 0/1, and keep the vectors that still lie
+# in the space.
 #
-# With more records, we *peel*. A word's row of $\Delta W$ is the sum of $d_i$ over the records
-# that use it. Two equal rows are therefore one record's $d_i$. Taking it out of the other rows
-# leaves new repeats, and so on.
+# With more records, we *peel*. A word's row of $\Delta W$ is the sum of $d_i$ over the records that
+# use it. Two equal rows are most likely two words that only one record uses, and each is then its
+# $d_i$. Taking it out of the other rows leaves new repeats, and so on.
 
 # %% tags=["hide-input"]
 batches = BATCHES.load(seed, repetitions, recompute)
@@ -100,12 +101,11 @@ show_figure(
 )
 typical = select(batches, dataset="cora", size=22, attack="audit")
 glue(batch_recovered=typical.recovered.mean(), format=".0%", tolerance=EXACT)
-glue(batch_seconds=typical.seconds.median(), format=".3f")
 
 # %% [markdown]
-# From a batch of 22 papers they recover {glue:text}`batch_recovered` in {glue:text}`batch_seconds`
-# seconds. Real updates take several steps, which troubles DLG but not these attacks. `audit` runs
-# them all on what each observer was sent:
+# From a batch of 22 papers they recover {glue:text}`batch_recovered`, [in
+# milliseconds](performance.ipynb). Real updates take several steps, which troubles DLG but not
+# these attacks. `audit` runs them all on what each observer was sent:
 
 # %%
 cora = federate(load_dataset("cora"), seed=seed)
@@ -162,13 +162,14 @@ show_figure(
 # %% [markdown]
 # The dots mark the words of one private paper. We chose the first two strips knowing it, but the
 # attack found the third unaided. The server recovers {glue:text}`num_found` of
-# {glue:text}`num_private` papers in this way, without one wrong word.
+# {glue:text}`num_private` papers word for word in this way, among many wrong guesses.
 #
 # ## Membership and label mix
 #
 # A record can leak without being rebuilt. In *membership inference* the observer holds some
 # labelled records, and asks which of them were trained on. We give it the training, validation and
-# test records, shuffled, and report the best of these attacks:
+# test records, shuffled. Nobody trains on the validation records, so they are the control. We
+# report the best of these attacks:
 #
 # | Attack | Its score for a record |
 # |---|---|
@@ -180,7 +181,7 @@ show_figure(
 # The server knows who took part in each round. So the gradient and whitened attacks also try each
 # client's schedule, and add up only the rounds of the one that fits best. We report the AUC, where
 # 0.5 is chance, and the true positive rate (TPR) at 1% false positives, which shows whether *some*
-# records are exposed for certain {cite:p}`carlini2022membership`.
+# records are exposed with high confidence {cite:p}`carlini2022membership`.
 #
 # The *label mix* attack notes which classes each message moves the model towards, and regresses
 # that on the schedule. Its score is the correlation with each client's true shares of the classes.

@@ -4,8 +4,8 @@
 # The paper closes by proposing dynamic graphs and node churn as future work
 # {cite:p}`paul2023deltasfl`. We try both.
 #
-# Churn can cost ΔSFL more than FedAvg when rounds grow thin: at worst it ends
-# {glue:text}`worst_gap` points behind. A server that compares rounds recovers
+# When few clients are left in a round, ΔSFL can fall behind FedAvg, at worst by
+# {glue:text}`worst_gap` points. A server that compares rounds recovers
 # {glue:text}`recovered_guarded` of a newcomer's records under the guard, and
 # {glue:text}`recovered_literal` without it. It can still test whether a record that it already
 # holds is the newcomer's.
@@ -163,7 +163,7 @@ newcomers = JOINING.load(seed, repetitions, recompute)
 
 # %% tags=["hide-input"]
 cases = newcomers.assign(thin=newcomers.thin.map({False: "Usual", True: "Fewest"}))
-literal, guarded = (select(cases, guard=guard) for guard in (False, True))
+literal, guarded = select(cases, guard=False), select(cases, screen="communities")
 shares = {
     "No guard: differences": estimates(literal, "by_difference", ["thin", "size"]),
     "No guard: all attacks": estimates(literal, "recovered", ["thin", "size"]),
@@ -178,6 +178,8 @@ show_table(
 recovered = {
     "recovered_literal": literal.recovered.mean(),
     "recovered_guarded": guarded.recovered.mean(),
+    "recovered_unscreened": select(cases, guard=True, screen="none").recovered.mean(),
+    "newcomer_excluded": guarded.excluded.mean(),
     "recovered_control": cases.recovered_control.mean(),
 }
 glue(**recovered, format=".0%", tolerance=EXACT)
@@ -191,8 +193,10 @@ glue(**{name: estimate(values) for name, values in aucs.items()}, format=".2f", 
 
 # %% [markdown]
 # The attack works on the paper's literal method. Under the guard it recovers
-# {glue:text}`recovered_guarded` in {glue:text}`num_guarded` tries at a record, and of the control's
-# records, {glue:text}`recovered_control`.
+# {glue:text}`recovered_guarded` of {glue:text}`num_guarded` records. The screen keeps the newcomer
+# out of {glue:text}`newcomer_excluded` of its first rounds, but that is not what hides it: without
+# the screen the figure is {glue:text}`recovered_unscreened`. In all cases together, the server
+# recovers {glue:text}`recovered_control` of the control's records.
 #
 # Recognising a record is easier than recovering it. Given candidates, the server tells the
 # newcomer's from unseen ones with an AUC of {glue:text}`auc_guarded` under the guard, and
@@ -205,8 +209,8 @@ glue(**{name: estimate(values) for name, values in aucs.items()}, format=".2f", 
 # - An attack that fails proves nothing about stronger ones. We attack newcomers on Cora only, where
 #   the same attack succeeds without the guard.
 # - A client holds all its records from the start, also in GeoLife's replay.
-# - `available` governs training only. Absent clients still validate, so the kept model is better
-#   chosen than it could be under real churn.
+# - `available` governs training only. Absent clients still validate, so under churn read
+#   `run.history`, as this page does, and not `run.test_accuracy`.
 # - Rounds are synchronous: a late update is lost, and a round that waits is not made up for.
 #
 # ## Try it

@@ -84,6 +84,8 @@ show_learning(curves, "citeseer")
 #
 # ## Try it
 #
+# Begin as the [quickstart](quickstart.ipynb) does, with `dataset = load_dataset("citeseer")`.
+#
 # 1. Make the clients less alike, with `federate(dataset, alpha=0.1)`. Does ΔSFL keep up?
 # 2. Let clients use their citations, with `partition="community"`. Does it help as much as [on
 #    Cora](cora.ipynb)?

@@ -1,10 +1,10 @@
 # %% [markdown]
 # # On a cluster
 #
-# In one process, "the server never sees an update" is a statement about objects. With `cluster=`
-# it is one about processes: the server, the analyst and the clients run on different workers of
-# [Dask distributed](https://distributed.dask.org), through the same loop. The clients' workers
-# send the server's **{glue:text}`clients_to_server` bytes**. The same argument spreads a sweep
+# In one process, "the server never sees an update" is a statement about objects. With `cluster=` it
+# is one about processes: the server, the analyst and the clients run on different workers of [Dask
+# distributed](https://distributed.dask.org), through the same loop. The clients' workers send
+# **{glue:text}`clients_to_server` bytes** to the server's worker. The same argument spreads a sweep
 # over the workers.
 
 # %% tags=["parameters"]
@@ -25,10 +25,11 @@ notebook.start()
 # %% [markdown]
 # ## Three parties, three processes
 #
-# `cluster` is a number of local workers, a scheduler's address, or a `distributed.Client`. It
-# needs the `cluster` extra, which `make` installs. Local workers have one thread each, listen on
-# 127.0.0.1 with no dashboard, and speak TLS with throwaway keys. In a script, start them under
-# `if __name__ == "__main__":`. `connect` keeps them for several calls.
+# `cluster`, or `--cluster` on the command line, is a number of local workers, a scheduler's
+# address, or a `distributed.Client`. It needs the `cluster` extra, which `make` installs. Local
+# workers have one thread each, listen on 127.0.0.1 with no dashboard, and speak TLS with throwaway
+# keys. In a script, start them under `if __name__ == "__main__":`. `connect` keeps them for several
+# calls.
 
 # %%
 from deltasfl_core import federate, load_dataset, train
@@ -97,7 +98,6 @@ glue(
 #
 # ```bash
 # deltasfl sweep digits --epochs 1 2 --seeds 10 --out epochs.csv --cluster 2
-# deltasfl run digits --cluster 3
 # make results ONLY=methods ARGS="--cluster 2"
 # papermill notebooks/cora.ipynb out.ipynb -p recompute True -p cluster 2
 # ```

@@ -104,6 +104,8 @@ glue(hops=HOPS)
 #
 # ## Try it
 #
+# Begin as the [quickstart](quickstart.ipynb) does, with `dataset = load_dataset("cora")`.
+#
 # 1. Pass `num_clients=200` with `partition="community"`. What does cutting more links cost?
 # 2. Give each client about one paper, with `num_clients=2000` and `partition="iid"`. How many
 #    clients does the guard put in a round? Look at `run.history`.

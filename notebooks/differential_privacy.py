@@ -2,9 +2,9 @@
 # # Differential privacy
 #
 # The paper offers privacy by design, with no formal guarantee. [Our guard](guard.ipynb) has none
-# either. For one, pass `epsilon`. On Cora with 100 clients, $\varepsilon = 8$ takes the server's
-# membership AUC from {glue:text}`guarded_auc` to **{glue:text}`private_auc`**, and the accuracy
-# from {glue:text}`guarded_accuracy` to **{glue:text}`private_accuracy`**.
+# either. To get a guarantee, pass `epsilon`. On Cora with 100 clients, $\varepsilon = 8$ takes the
+# server's membership AUC from {glue:text}`guarded_auc` to **{glue:text}`private_auc`**, and the
+# accuracy from {glue:text}`guarded_accuracy` to **{glue:text}`private_accuracy`**.
 
 # %% tags=["parameters", "needs-cora"]
 seed = 0
@@ -90,14 +90,15 @@ for key, rows in {"guarded": guarded, "private": private}.items():
 glue(auc_control=private.membership_control.mean(), format=".2f", tolerance=EXACT)
 
 # %% [markdown]
-# The audit reports its best attack, so even records that nobody trained on score
+# The audit reports its best attack, so even records that nobody trained on get a membership AUC of
 # {glue:text}`auc_control`.
 #
 # A hundred clients are few for this. The noise must hide a whole client, and only thirty share a
-# round, so the model gains little on its checkpoint, which scores {glue:text}`start_accuracy` here.
-# With one record a client, 500 share a round, and accuracy suffers less. But the guarantee
-# then covers one record, not one person's twenty. That run has 30 rounds and `clip=3`. A smaller
-# budget needs a smaller clip, or the noise swamps the weights: ε = 2 has `clip=0.075`.
+# round, so at ε = 8 the model gains little on its checkpoint, which scored
+# {glue:text}`start_accuracy` in the run above. With one record a client, 500 share a round, and
+# accuracy suffers less. But the guarantee then covers one record, not one person's twenty. That run
+# has 30 rounds and `clip=3`. A smaller budget needs a smaller clip, or the noise swamps the
+# weights: ε = 2 has `clip=0.075`.
 #
 # DP-FedAvg is `method="noisy_sum"` with `epsilon`: the same $u$, sent as it is. DLG adds nothing to
 # the guarantee.

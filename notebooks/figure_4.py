@@ -11,7 +11,7 @@
 
 # %% tags=["parameters", "needs-cora", "needs-citeseer", "needs-geolife"]
 seed = 0
-repetitions: int | None = None  # None: as many seeds as are committed. The paper has 100.
+repetitions: int | None = None  # None: as many seeds as are committed
 recompute = False
 cluster: int | str | None = None  # recompute on this many local workers, or at this address
 
@@ -154,8 +154,8 @@ glue(most=USERS[-1])
 # ## Try it
 #
 # 1. Run other seeds, with `-p seed 100 -p repetitions 3`. Which differences survive?
-# 2. Call `train(federation, clients_per_round=2)` with the guard on. How many users does
-#    `run.history` show?
+# 2. In the [quickstart](quickstart.ipynb), pass `clients_per_round=2` to `train`, with the guard
+#    on. How many users does `run.history` show?
 
 # %% tags=["remove-cell"]
 glue(num_sizes=len(USERS))

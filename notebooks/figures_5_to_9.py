@@ -257,8 +257,6 @@ glue(round_added=len(cora_round.added), tolerance=UNCHECKED)
 # - Its loop runs until "Q ≃ 0", with no threshold. We stop at Table 1's single community. A looser
 #   threshold needs far fewer edges, and leaves several communities.
 # - Batches double, so a blur can add more edges than it would with a detection after each one.
-# - Once there is one community, its edges no longer matter: the analyst pools all the updates,
-#   whatever the graph or the detector was.
 #
 # ## Try it
 #

@@ -45,8 +45,7 @@ show_counts("geolife")
 #
 # Two rules of [the cleaning](../book/data.md#cleaning-geolife) keep the test honest. The same
 # journey can appear under several users, so we keep one copy: otherwise a test record could have a
-# twin in training. And no rule looks at the label. A speed limit for each class would write the
-# answer into the features.
+# twin in training. And beyond dropping rare modes, no rule looks at the class.
 #
 # ## The clients
 #
@@ -109,6 +108,8 @@ glue(by_user_gap=learning.gap(by_user), format="+.1f", tolerance=EXACT)
 #
 # ## Try it
 #
+# Begin as the [quickstart](quickstart.ipynb) does, with `dataset = load_dataset("geolife")`.
+#
 # 1. Deal the records out evenly, with `federate(dataset, partition="iid")`. How much of the way to
 #    central training does that go?
-# 2. Compare `run.model`'s predictions with `federation.test.y`. Which two classes does it confuse?
+# 2. Compare a run's predictions with `federation.test.y`. Which two classes does it confuse?

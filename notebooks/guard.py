@@ -1,11 +1,12 @@
 # %% [markdown]
 # # The guard under stress
 #
-# The paper's method lets the server [recover records](leakage.ipynb), so we added
-# [a guard](../book/threat_model.md). Does it hold away from the default settings? In six harder
-# cases on Cora, the server recovers **{glue:text}`guarded_total`** records with the guard, and
-# **{glue:text}`bare_total`** without it. Membership is another matter. No idea that we tried brings
-# the strongest attack's AUC near 0.60 for one point of accuracy.
+# The paper's method lets the server [recover records](leakage.ipynb), so [a
+# guard](../book/threat_model.md) is on by default. Does it hold away from the default settings? In
+# six harder cases on Cora, the server recovers **{glue:text}`guarded_total`** records with the
+# guard, and **{glue:text}`bare_total`** without it. Membership is another matter. At a cost of one
+# point of accuracy, no defence here takes the strongest attack's AUC below about
+# {glue:text}`everyone_auc`.
 
 # %% tags=["parameters", "needs-cora"]
 seed = 0
@@ -60,7 +61,8 @@ glue(
 
 # %% [markdown]
 # The counts add up {glue:text}`stress_seeds` seeds. "Points" is the held-out accuracy minus
-# FedAvg's on the same schedule, over the last 15 rounds. With so few seeds it is rough.
+# FedAvg's on the same schedule, over the last 15 rounds. With so few seeds it is rough. With one
+# record a client, rounds without the guard are not enlarged, so fewer records take part.
 #
 # The guard costs most where rounds hold few records, since each record then weighs more and needs
 # more noise. So where clients are tiny, the default round has enough of them for 500 records.
@@ -68,15 +70,15 @@ glue(
 #
 # ## The price of hiding membership
 #
-# We tried five ways to lower the server's membership AUC on Cora:
+# Here are five ways to lower the server's membership AUC on Cora:
 #
 # | Idea | How |
 # |---|---|
 # | More or less noise | `noise` from 0 to 0.3 |
-# | More records a round | All clients in every round, with four times the noise |
-# | Bounded influence | Each client clips its update to length 1 or 0.5 |
-# | Fewer dummy records | 8 in place of 32, at two levels of noise |
-# | Shaped noise | Most on the words that the public records never use |
+# | All clients each round | With four times the noise |
+# | Clipped updates | Each client clips its update to length 1 or 0.5 |
+# | 8 dummy records | In place of 32, at two levels of noise |
+# | Noise on rare words | Most on the words that the public records never use |
 
 # %% tags=["hide-input"]
 cora = privacy_plots.cora_rows(privacy.DEFAULTS.stored())
@@ -113,18 +115,19 @@ cost = 100 * (default.late_accuracy.mean() - loud.late_accuracy.mean())
 glue(loud_cost=cost, default_noise=Settings.noise, format=".1f", tolerance=EXACT)
 
 # %% [markdown]
-# The band is one point wide, and accuracy is the mean of the last 15 rounds, which varies less than
-# the kept model's. The default, `noise` = {glue:text}`default_noise`, takes the strongest attack
-# from {glue:text}`quiet_auc` to **{glue:text}`default_auc`**. The gradient attack then scores
-# {glue:text}`default_gradient_auc`, and the loss attack {glue:text}`default_loss_auc`. Three times
-# the noise reaches {glue:text}`loud_auc`, and costs a further {glue:text}`loud_cost` points.
+# The grey band marks a loss of up to one point, and the dotted line an AUC of 0.6. Accuracy is the
+# mean of the last 15 rounds, which varies less than the kept model's. The default, `noise` =
+# {glue:text}`default_noise`, takes the strongest attack from {glue:text}`quiet_auc` to
+# **{glue:text}`default_auc`**. The gradient attack then scores {glue:text}`default_gradient_auc`,
+# and the loss attack {glue:text}`default_loss_auc`. Three times the noise reaches
+# {glue:text}`loud_auc`, and costs a further {glue:text}`loud_cost` points.
 #
 # The best idea is to have every client in every round. It leaves no schedule to exploit, and
 # spreads each record thinly: the AUC is {glue:text}`everyone_auc`, and the TPR at 1% falls from
 # {glue:text}`default_tpr` to {glue:text}`everyone_tpr`. It is not the default, since it more than
 # triples the clients' work and few federations can call on everyone. If yours can, raise
 # `clients_per_round`, and `noise` with it. Fewer dummy records make heavy noise a little cheaper.
-# Clipping and shaping gain little or nothing over plain noise.
+# Clipping and noise on rare words gain little or nothing over plain noise.
 #
 # Why is it so hard? Cora has nearly as many words as training papers. A model that learns what a
 # rare word means has learnt it from a handful of papers, and an attacker who weighs rare words can
@@ -134,6 +137,7 @@ glue(loud_cost=cost, default_noise=Settings.noise, format=".1f", tolerance=EXACT
 #
 # - The guard's settings were chosen on other seeds than these, but on the same datasets.
 # - Noise averages out. A record that the model keeps getting wrong leaves the same trace in every
-#   round that it joins, so a long enough run would give it away. Short records go first.
+#   round that it joins, so a long enough run would give it away. Records with few words would leak
+#   first.
 # - Our attacks on dense data are weaker than those on words, so Cora is the harder test.
 # - If membership matters, use [differential privacy](differential_privacy.ipynb).

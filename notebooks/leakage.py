@@ -46,7 +46,8 @@ notebook.show_claims(LEAKAGE_CLAIMS)
 # | Random pools | The same, for random groups of those sizes | those, and `method="random_pools"` |
 # | The paper's method | Inferred data for one pool | `guard=False` |
 # | Noisy sum | The guarded sum, without DLG | `method="noisy_sum"` |
-# | ΔSFL with the guard | Inferred data for the guarded sum | none |
+# | Guard, no screen | Inferred data for the guarded sum | `screen="none"` |
+# | ΔSFL with the guard | The same, after the [screen](poisoning.ipynb) | none |
 #
 # [Differential privacy](differential_privacy.ipynb) has its own chapter.
 
@@ -60,8 +61,8 @@ panels = {
 }
 show_figure(
     privacy_plots.plot_bars(table, panels),
-    alt="All methods are about equally accurate. Only the two with noise give no record away, and "
-    "every one leaks membership.",
+    alt="All methods are about equally accurate. Only the three with noise give no record away, "
+    "and every one leaks membership.",
     name="leakage_by_method",
 )
 columns = ["membership_tpr", "gradient_auc", "loss_auc", "label_mix"]
@@ -76,6 +77,7 @@ names = {
     "random": "Random pools",
     "bare": privacy.PAPERS_METHOD,
     "noisy": "Noisy sum",
+    "unscreened": privacy.UNSCREENED,
     "guarded": GUARDED,
 }
 for key, name in names.items():
@@ -106,6 +108,9 @@ glue(auc_control=table.membership_control.mean(), format=".2f", tolerance=EXACT)
 # **Noise** is what stops reconstruction. With it, the plain sum gives away
 # {glue:text}`noisy_recovered` at an AUC of {glue:text}`noisy_auc`, and DLG has little left to add:
 # {glue:text}`guarded_recovered` and {glue:text}`guarded_auc`.
+#
+# **The screen** is there against poisoning, and does little for privacy. Without it the figures are
+# {glue:text}`unscreened_recovered` and {glue:text}`unscreened_auc`.
 #
 # ## The defaults
 #

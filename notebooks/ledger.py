@@ -25,6 +25,7 @@ glue(claims=len(rows), **{v.name.lower(): int((rows.verdict == v).sum()) for v i
 
 # %% [markdown]
 # Open a claim to see the paper's value, ours, the rule and a link to the evidence.
+# [Notation](../book/notation.md) explains the terms. Each ± is a 95% interval over seeds.
 
 # %% tags=["remove-input"]
 notebook.show_claims(links=True)

@@ -56,7 +56,8 @@ show_figure(
 #    {py:meth}`Analyst.process <deltasfl_core.protocol.analyst.Analyst.process>`.
 # 4. **The analyst** computes the graph $G$ of the updates:
 #    {py:func}`~deltasfl_core.graphs.gradient_graph`.
-# 5. It detects the communities $L$ of $G$, whose modularity is $Q$:
+# 5. It detects the communities $L$ of $G$, whose [modularity](density_and_entropy.ipynb#modularity)
+#    is $Q$:
 #    {py:func}`~deltasfl_core.graphs.detect`, {py:func}`~deltasfl_core.graphs.modularity`.
 # 6. Until $Q \simeq 0$, it joins random nodes of random communities, and updates $Q$ and $L$:
 #    {py:func}`~deltasfl_core.graphs.blur`.
@@ -162,8 +163,9 @@ show_figure(
 # $$
 #
 # The gradient is that of the analyst's own *dummy model*, as it is never sent the server's weights.
-# For comparison we repeat the round with the guard, which is on by default. It refuses small pools,
-# cuts back the largest clients' weights, and adds noise to $u_P$.
+# For comparison we repeat the round with the defaults, which add the guard and a [screen against
+# poisoning](poisoning.ipynb). The guard merges small pools, caps each client's share of the sum,
+# and adds noise to $u_P$.
 
 # %%
 guarded = train(federation, seed=seed, **options)
@@ -245,10 +247,10 @@ glue(before=run.start_accuracy, after=run.history.test_accuracy[0], format=".1%"
 # ## Limits
 #
 # - This is one round of one seed.
-# - A full blur always ends in one pool, so the graph and the detector cannot change what the server
-#   gets. The [ablations](ablations.ipynb) stop early to let them matter.
-# - The paper says that the analyst knows nothing of the model. Our dummy model starts from the
-#   public checkpoint and trains on the same inferred data, so it tracks the server's.
+# - A full blur ends in one pool, so [the graph cannot matter](../book/choices.md). The
+#   [ablations](ablations.ipynb) stop early to let it matter.
+# - The paper says that the analyst knows nothing of the model. Our dummy model [tracks the
+#   server's](leakage.ipynb#what-the-parties-know-of-each-other).
 # - The analyst sees every update, and could run DLG on a single one. It must be trusted.
 #
 # ## Try it

@@ -47,7 +47,8 @@ glue(min_records=MIN_POOL_RECORDS)
 # ## Load it
 #
 # The example is the Palmer penguins table {cite:p}`gorman2014penguins`. It has two columns of
-# categories, measurements in millimetres and grams, and some empty cells. We predict a bird's sex.
+# categories, measurements in millimetres and grams, and some rows without a label. We predict a
+# bird's sex.
 
 # %%
 from deltasfl_core import federate, load_dataset, train
@@ -88,7 +89,7 @@ show_figure(
 )
 
 # %% [markdown]
-# The guard needs {glue:text}`min_records` training records in all. It refuses a smaller
+# The guard needs {glue:text}`min_records` distinct training records. It refuses a smaller
 # federation. `guard=False` then still trains, but lets the server recover records.
 #
 # ## Predict from raw rows
@@ -128,4 +129,6 @@ show_table(table, format=".1f", tolerance=EXACT, caption="Held-out accuracy in p
 # - The task must be classification.
 # - The guard's noise was chosen on the built-in datasets. Run `audit` on your own before you rely
 #   on it.
+# - With 20 clients or more, the screen can shut out one whose data are unlike the rest. Watch
+#   `run.history.excluded`, and see [what it costs](poisoning.ipynb#what-it-costs-honest-clients).
 # - Class names, column names and common categories are treated as public.

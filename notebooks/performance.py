@@ -7,8 +7,9 @@
 # {glue:text}`over_flower` times as fast as in Flower {cite:p}`beutel2020flower`.
 #
 # The paper also finds that ΔSFL takes only {glue:text}`paper_slowdown` times as long as FedAvg.
-# Here its round takes **{glue:text}`slowdown`** times as long, because the clients' training is so
-# quick that the analyst's work is most of a round. [Table 1](table_1.ipynb) judges that claim.
+# Here its round, scoring apart, takes **{glue:text}`slowdown`** times as long, because the clients'
+# training is so quick that the analyst's work is most of a round. [Table 1](table_1.ipynb), which
+# counts the scoring, judges that claim.
 #
 # This page only reads what `make bench` stored. It ran on {glue:text}`hardware`.
 
@@ -111,7 +112,7 @@ aims["Our aim"] = [
     f"{sign} {aim}" + (", missed" if (ratio < aim if sign == "≥" else ratio > aim).any() else "")
     for ratio, sign, aim in ratios.values()
 ]
-show_table(aims, format=".1f", tolerance=EXACT, caption="Ratios of a round's time")
+show_table(aims, format=".1f", tolerance=EXACT, caption="Ratios of a round's time, and our aims")
 
 # %% tags=["remove-cell"]
 machine, peers = records["rounds"]["hardware"], records["rounds"]["peers"]
@@ -132,8 +133,8 @@ glue(
 )
 
 # %% [markdown]
-# They all compute the same thing. No peer's final weights differ from ours by more than
-# {glue:text}`weight_gap` millionths of the distance that training moved them.
+# Every peer computes the same thing as our FedAvg. No peer's final weights differ from ours by more
+# than {glue:text}`weight_gap` millionths of the distance that training moved them.
 
 # %% tags=["hide-input"]
 accuracy = best.test_accuracy[DATASETS].drop("fit").rename(index=CONTESTANTS)
@@ -199,9 +200,9 @@ glue(
 )
 
 # %% [markdown]
-# What keeps a round from its floor is the number of small operations, not their size: a step of
-# SGD is some dozens of them, and each step must wait for the one before. These choices keep it
-# close:
+# What keeps a round from its floor is the number of small operations, not their size: a step of SGD
+# is some dozens of them, and each step must wait for the one before. These choices cut their
+# number:
 #
 # - **One compiled loop trains all clients.** It takes any number of clients and records, so a
 #   second `train` call with the same model compiles nothing. A test checks that.
@@ -210,19 +211,19 @@ glue(
 #   touched twice a client. Words that the client never uses are skipped.
 # - **DLG is one XLA program**, in the span of the first kernel and its update.
 #
-# ΔSFL stays above twice FedAvg's time, and even its floor on Cora is {glue:text}`floor_slowdown`
-# times FedAvg's. It compares every pair of updates, detects communities repeatedly, draws
-# noise for every weight, runs DLG and trains two models. On Cora none dominates, and each needs
-# the one before. The paper's ratio would need clients whose training costs far more. On GeoLife
-# the updates are small, so Flower has little to send, and DLG's steps are half of our round. On
-# CiteSeer they are large, and writing and comparing them takes most of it.
+# Even ΔSFL's floor on Cora is {glue:text}`floor_slowdown` times FedAvg's. It compares every pair of
+# updates, screens them, detects communities repeatedly, draws noise for every weight, runs DLG and
+# trains two models. On Cora none dominates, and each needs the one before. The paper's ratio would
+# need clients whose training costs far more. On GeoLife the updates are small, and DLG's steps are
+# half of our round. On CiteSeer they are large, and writing and comparing them takes most of it.
 #
 # ## Reconstruction, beside breaching
 #
-# Each attack gets the gradient of one batch of Cora papers, at the weights after one round, on one
-# thread. A paper counts if every word is right. `breaching` is also told the labels, except for
-# `tag`, which fits its own. Its priors for images are off, and `invertinggradients` and `modern`
-# are cut to 1,000 steps.
+# `breaching` is a library of gradient-inversion attacks, of which we run four presets. Each attack
+# gets the gradient of one batch of Cora papers, at the weights after one round, on one thread. A
+# paper counts if every word is right. The presets are also told the labels, except `tag`, which
+# fits its own. Their priors for images are off, and `invertinggradients` and `modern` are cut to
+# 1,000 steps.
 
 # %% tags=["hide-input"]
 attacks = bench["reconstruction"].groupby(["attack", "batch_size"], sort=False)

@@ -4,9 +4,9 @@
 # The paper opens by asking whether studying a network's structure is enough to defend against data
 # poisoning {cite:p}`paul2023deltasfl`, and does not test it. Our answer is no.
 #
-# ΔSFL as it stands has no defence. A screen at the analyst holds off clients who flip labels or
-# signs, but it does as well without the gradient graph. An attacker who knows the screen gets
-# past it. So do an inflated record count and a backdoor.
+# The paper's method has no defence. Our *screen*, which is on by default, undoes most of the harm
+# of clients who flip labels or signs, but it does as well without the gradient graph. An attacker
+# who knows the screen gets past it. So do an inflated record count and a backdoor.
 
 # %% tags=["parameters", "needs-cora", "needs-geolife"]
 seed = 0
@@ -22,15 +22,23 @@ from deltasfl_core import federate, load_dataset, train
 from deltasfl_core.experiments import notebook, poisoning, style
 from deltasfl_core.experiments.claims import poisoning as claims
 from deltasfl_core.experiments.notebook import EXACT, glue, show_figure, show_table
-from deltasfl_core.experiments.statistics import estimate, estimates, select
-from deltasfl_core.experiments.studies.poisoning import DATASETS, FLIPPING, FLIPS, OTHER_ATTACKS
+from deltasfl_core.experiments.statistics import estimate, estimates, paired_difference, select
+from deltasfl_core.experiments.studies.poisoning import (
+    COSTS,
+    DATASETS,
+    FLIPPING,
+    FLIPS,
+    OTHER_ATTACKS,
+)
+from deltasfl_core.protocol.guard import MIN_POOL_RECORDS
 from deltasfl_core.protocol.screening import SUSPECTED, noise_factor
-from deltasfl_core.protocol.settings import Settings
+from deltasfl_core.protocol.settings import MIN_SCREENED_CLIENTS, Settings
+from deltasfl_core.protocol.suspicion import LEAST_GAIN, LONGEST
 
 notebook.start()
 
 RULES = {
-    "plain": "No rule",
+    "none": "No rule",
     "communities": "The screen",
     "no_graph": "Screen, no graph",
     "multi_krum": "Multi-Krum",
@@ -38,15 +46,15 @@ RULES = {
     "trimmed_mean": "Trimmed mean",
     "median": "Median",
 }
-NAMES = style.NAMES | RULES | {key: attack.name for key, attack in poisoning.ATTACKS.items()}
+NAMES = style.NAMES | {key: attack.name for key, attack in poisoning.ATTACKS.items()}
 LEGEND = {"loc": "outside lower center", "ncols": 3, "columnspacing": 1, "handletextpad": 0.2}
 
 
 def plot_rules(rows: pd.DataFrame, attacks: list[str], axes: plt.Axes, title: str) -> None:
     """Each rule's change in accuracy under each attack, with its interval."""
-    rules = [rule for rule in RULES if rule in set(rows.rule)]
+    rules = [rule for rule in RULES if rule in set(rows.screen)]
     for k, attack in enumerate(attacks):
-        points = estimates(select(rows, attack=attack), "change", "rule")[rules]
+        points = estimates(select(rows, attack=attack), "change", "screen")[rules]
         heights = [row + 0.24 * (k - 1) for row in range(len(rules))]
         means, margins = zip(*((point.mean, point.margin) for point in points), strict=True)
         colour = style.GREY if attack == "none" else style.PALETTE[2 + k]
@@ -73,19 +81,22 @@ notebook.show_claims(claims.CLAIMS)
 # | Adaptive | Flips labels, and disguises its update for the screen below. |
 # | Backdoor | Adds {glue:text}`trigger` rare words to half its records, and one class to those. |
 #
-# We compare every run with the clean one: plain ΔSFL with the same seed and no attacker. Each ± is
-# a 95% interval over {glue:text}`num_seeds` seeds.
+# We compare every run with the clean one: *plain* ΔSFL, which has the guard but no screen, with the
+# same seed and no attacker. Each ± is a 95% interval, over {glue:text}`num_seeds` seeds for flipped
+# labels and signs and {glue:text}`other_seeds` for the rest.
 
 # %%
 flips = FLIPPING.load(seed, repetitions, recompute)
 runs = claims.with_changes(flips, OTHER_ATTACKS.load(seed, repetitions, recompute))
-runs["rule"] = runs.screen.fillna("plain")
 
 # %% tags=["remove-cell"]
 glue(share=poisoning.SHARE, suspected=SUSPECTED, format=".0%", tolerance=EXACT)
 glue(unusual=poisoning.UNUSUAL, format=".0%", tolerance=EXACT)
 glue(scale=poisoning.SCALE, copies=poisoning.COPIES, trigger=poisoning.TRIGGER_FEATURES)
-glue(num_seeds=runs.seed.nunique(), most_lost=claims.MOST_LOST)
+glue(num_seeds=flips.seed.nunique(), other_seeds=select(runs, attack="scaled").seed.nunique())
+glue(most_lost=claims.MOST_LOST, longest=LONGEST, fewest_clients=MIN_SCREENED_CLIENTS)
+glue(min_records=MIN_POOL_RECORDS)
+glue(least_gain_share=LEAST_GAIN, format=".0%", tolerance=EXACT)
 glue(most_lost_unattacked=claims.MOST_LOST_UNATTACKED, tolerance=EXACT)
 glue(more_noise=noise_factor(Settings(screen="trimmed_mean")), format=".2f", tolerance=EXACT)
 
@@ -95,7 +106,7 @@ glue(more_noise=noise_factor(Settings(screen="trimmed_mean")), format=".2f", tol
 # The analyst adds the updates up much as FedAvg does, and DLG reproduces the sum, poison included.
 
 # %% tags=["hide-input"]
-plain = select(runs, rule="plain")
+plain = select(runs, screen="none")
 damage = estimates(plain[plain.attack != "none"], "change", ["attack", "dataset"]).unstack()
 damage = damage.loc[[attack for attack in poisoning.ATTACKS if attack in damage.index]]
 show_table(
@@ -117,21 +128,32 @@ glue(hidden_cora=hidden["cora"], hidden_geolife=hidden["geolife"], format=".0%",
 # ## A screen
 #
 # So our screen judges single updates, and takes their community as further evidence. It has two
-# tests, which need only the analyst's dummy model.
+# tests, which need only the analyst's dummy model and the public records.
 #
 # - **Pull.** Training on true labels makes a model surer, which lengthens its weights. Wrong labels
 #   shorten them. The score is the inner product of the update and the weights.
 # - **Signs.** A record raises one class and lowers all the others, so most of an honest update's
 #   last layer is negative. The score is the negative share minus the positive share.
 #
-# Part of the community's median is added to each score. An update is excluded if a score of its own
-# is negative and that sum lies far below the round's median. Very long updates are then shortened.
-# We chose the tests and their thresholds on other seeds than those reported here.
+# Part of the community's median is added to each score. An update fails a test if its own score is
+# negative and that sum lies far below the round's median. Signs are judged only where honest
+# updates show their pattern, which takes three classes or more and a last layer after a ReLU.
+#
+# An honest client whom the model does not fit yet also pulls back. So the test of pull excuses an
+# update in three cases:
+#
+# - It is no longer than one wrongly classed record would make it.
+# - It raises a class that no cleared update raises, and may be that class's only source.
+# - It helps some public records: their labels gain {glue:text}`least_gain_share` of the probability
+#   that the others' lose.
+#
+# Those who fail are excluded, and the other updates are cut to {glue:text}`longest` times the
+# median length. We chose all this on other seeds than those reported here.
 
 # %%
 federation = federate(load_dataset("cora"), seed=seed)
 poisoned, tamper, attackers = poisoning.poison(federation, "sign_flip", seed=seed)
-run = train(poisoned, screen="communities", tamper=tamper, rounds=10, seed=seed)
+run = train(poisoned, tamper=tamper, rounds=10, seed=seed)
 
 glue(excluded=run.history.excluded.mean(), format=".0f", tolerance=1.5)
 glue(drawn=run.history.clients.mean(), format=".0f", tolerance=EXACT)
@@ -180,23 +202,27 @@ show_table(
 )
 gains = sorted(claims.graph_gains(flips), key=lambda gain: gain.mean)
 glue(least_gain=gains[0], most_gain=gains[-1], format="+.1f", tolerance=EXACT)
+perfect = select(runs, dataset="cora", attack="removed")
+glue(perfect_loss=estimate(-perfect.change), format=".1f", tolerance=EXACT)
 glue(num_met=aim.met.sum(), num_cases=len(aim))
 
 # %% [markdown]
-# The means meet it in {glue:text}`num_met` of {glue:text}`num_cases` cases. The intervals say less:
-# on Cora they reach past the limits, and the lead is clear only under flipped signs.
+# The means meet it in {glue:text}`num_met` of {glue:text}`num_cases` cases. It misses under flipped
+# labels on Cora, narrowly, and even a perfect screen loses {glue:text}`perfect_loss` points there.
+# Its lead is large under flipped signs, and small under flipped labels. We make it the default
+# despite that miss, since no rival does better in any of these cases.
 #
 # The credit does not go to the graph. What the communities add ranges from {glue:text}`least_gain`
 # to {glue:text}`most_gain` points. The two coordinate-wise rules do worst, most of all on Cora. Few
 # clients use any one word, so we infer that they trim away most of what there is to learn.
 #
-# ## Who is excluded by mistake
+# ## What it costs honest clients
 #
 # We call a client unusual if it is among the {glue:text}`unusual` of honest ones whose mix of
 # labels is furthest from the federation's.
 
 # %% tags=["hide-input"]
-excluding = runs[runs.rule.isin(["communities", "multi_krum"])]
+excluding = runs[runs.screen.isin(["communities", "multi_krum"])]
 columns = {
     "Usual": ("none", "usual_excluded"),
     "Unusual": ("none", "unusual_excluded"),
@@ -204,19 +230,50 @@ columns = {
     "Flip signs": ("sign_flip", "attackers_excluded"),
 }
 rates = {
-    name: estimates(select(excluding, attack=attack), column, ["dataset", "rule"]).sort_index()
+    name: estimates(select(excluding, attack=attack), column, ["dataset", "screen"]).sort_index()
     for name, (attack, column) in columns.items()
 }
 show_table(
-    pd.DataFrame(rates).rename(NAMES).rename_axis(["Dataset", "Rule"]),
+    pd.DataFrame(rates).rename(NAMES | RULES).rename_axis(["Dataset", "Rule"]),
     ".0%",
     EXACT,
     "The share of updates excluded: honest clients in runs with no attacker, then attackers",
 )
 
 # %% [markdown]
-# Both rules fall harder on unusual clients. Multi-Krum does so far more, since it must exclude
-# someone in every round. Accuracy over all test records hides what such clients lose.
+# The screen seldom excludes either kind. Multi-Krum must exclude someone in every round, and that
+# falls hardest on the unusual.
+#
+# A default must also do little harm where nobody attacks and honest clients look odd. Here are such
+# federations, each with and without the screen. Accuracy hides a rare class, so we also give the
+# mean recall of the classes. The last two tables are made up.
+
+# %% tags=["hide-input"]
+cases = COSTS.load(seed, repetitions, recompute).groupby("case", sort=False)
+costs = pd.DataFrame(
+    {
+        name: {
+            case: 100 * paired_difference(rows, column, "communities", "none", by="screen")
+            for case, rows in cases
+        }
+        for name, column in {"Accuracy": "test_accuracy", "Recall": "recall"}.items()
+    }
+)
+show_table(
+    costs.assign(Excluded=cases.excluded.mean()).rename_axis("Federation"),
+    {"Accuracy": "+.1f", "Recall": "+.1f", "Excluded": ".1%"},
+    EXACT,
+    "With the screen minus without it, in points, and the share of updates excluded",
+)
+
+# %% [markdown]
+# Uneven labels cost next to nothing. Two kinds of honest client do suffer: those who hold a rare
+# class, and those whose *features* are unlike everyone else's. To the screen, upside-down digits
+# look like wrong labels, and it can shut their owners out for a whole run. If you have such clients
+# and trust them, pass `screen="none"`, or `--screen none` to the command.
+#
+# That is also the default for fewer than {glue:text}`fewest_clients` clients, where each is a large
+# part of the data. And it is the default for FedAvg, the secure sum, `guard=False` and `epsilon`.
 #
 # ## Harder attacks
 #
@@ -224,7 +281,7 @@ show_table(
 # update, which then seems to lengthen them.
 
 # %% tags=["hide-input"]
-cora = runs[(runs.dataset == "cora") & (runs.rule != "no_graph")]
+cora = runs[(runs.dataset == "cora") & (runs.screen != "no_graph")]
 figure, axes = plt.subplots(figsize=(style.WIDTH, 4.2))
 plot_rules(cora, ["scaled", "inflated", "adaptive"], axes, "Cora")
 axes.set_xlabel("Accuracy against the clean run, in points")
@@ -234,9 +291,9 @@ show_figure(
     alt="Scaled updates wreck a run without a rule. The screen stops them, but neither inflated "
     "counts nor the adaptive attacker. Multi-Krum loses a few points under each of the three.",
 )
-adaptive = select(cora, attack="adaptive", rule="communities")
+adaptive = select(cora, attack="adaptive", screen="communities")
 glue(adaptive_change=estimate(adaptive.change), format="+.1f", tolerance=EXACT)
-inflated = select(cora, attack="inflated", rule="communities")
+inflated = select(cora, attack="inflated", screen="communities")
 glue(inflated_caught=inflated.attackers_excluded.mean(), format=".1%", tolerance=EXACT)
 glue(adaptive_caught=adaptive.attackers_excluded.mean(), format=".1%", tolerance=EXACT)
 
@@ -255,9 +312,9 @@ glue(adaptive_caught=adaptive.attackers_excluded.mean(), format=".1%", tolerance
 # %% tags=["hide-input"]
 planted, unplanted = (select(cora, attack=attack) for attack in ("backdoor", "none"))
 backdoors = {
-    "Backdoor works": estimates(planted, "backdoor", "rule"),
-    "With no attacker": estimates(unplanted, "backdoor", "rule"),
-    "Accuracy, points": estimates(planted, "change", "rule"),
+    "Backdoor works": estimates(planted, "backdoor", "screen"),
+    "With no attacker": estimates(unplanted, "backdoor", "screen"),
+    "Accuracy, points": estimates(planted, "change", "screen"),
 }
 show_table(
     pd.DataFrame(backdoors).rename(RULES).rename_axis("Rule"),
@@ -267,16 +324,12 @@ show_table(
 )
 
 # %% [markdown]
-# ## Switching it on
-#
-# Pass `screen="communities"` to `train`, or `--screen communities` to the command. It is off by
-# default for now: it excludes some honest clients, which makes small federations wait, and the
-# privacy chapters have not audited it.
-#
 # ## What is left of the guard
 #
-# Every rule acts first. The guard then counts the records of whoever remains, waits if they are too
-# few, and sizes its noise for them.
+# Every rule acts first. The guard then counts the records of whoever remains, and sizes its noise
+# for them. Privacy comes first: if fewer than {glue:text}`min_records` records would remain, the
+# least suspect updates are readmitted until the pool is full. `run.history` counts both kinds.
+# [The audit](leakage.ipynb) covers runs with and without the screen.
 #
 # - **The screen, Multi-Krum and clipping** only drop or shorten updates, so no record weighs more
 #   than the noise was sized for.
@@ -293,9 +346,10 @@ show_table(
 #
 # - The analyst believes record counts. An attacker who inflates its own also helps to fill the
 #   guard's pool, which then holds fewer honest records than it should.
-# - Excluded updates are not replaced. In a federation with few records to spare, many rounds wait.
-# - The test of signs needs three classes or more, and a last layer whose inputs are never negative,
-#   as after a ReLU. An attacker who flips only the other layers would pass it.
+# - A round with no records to spare readmits its attackers. Raise `clients_per_round` if
+#   `run.history.readmitted` is often above 0.
+# - Where signs are not judged, flipped ones mostly get through. So would an attacker who flips
+#   every layer but the last, or who aims at one of the excuses.
 # - Attackers report true validation scores, so keeping the best model is a small defence in every
 #   run.
 # - The rivals run at one setting each, untuned. Multi-Krum and the trimmed mean are given the true

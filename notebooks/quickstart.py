@@ -1,9 +1,8 @@
 # %% [markdown]
 # # Quickstart
 #
-# In federated learning, clients keep their records and send the server their updates. An update
-# can give those records away. ΔSFL {cite:p}`paul2023deltasfl` puts an *analyst* in between, who
-# turns the updates into made-up records, and the server trains on those alone.
+# In ΔSFL {cite:p}`paul2023deltasfl` the server trains only on records that an *analyst* makes up
+# from the clients' updates.
 #
 # Does a model still learn that way? On {glue:text}`dataset`, ΔSFL scores
 # **{glue:text}`deltasfl_accuracy`** on held-out records, and ordinary federated averaging, FedAvg
@@ -99,7 +98,8 @@ show_figure(
 #
 # ## Try it
 #
-# Every chapter is a notebook with parameters. Change the seed, or the dataset:
+# Every chapter is a notebook with parameters. Run `source .venv/bin/activate` first, here and on
+# every other page. Then change the seed, or the dataset:
 #
 # ```bash
 # papermill notebooks/quickstart.ipynb out.ipynb -p seed 3

@@ -48,9 +48,9 @@ show_table(timings[["chapter", "seconds"]].rename(columns=str.title), format=".0
 # ## Stored studies
 #
 # Long sweeps are committed under `data/results/`, each beside a record of the command, settings,
-# versions and hardware that made it. A chapter recomputes a slice of each study that it uses, and
-# fails if the two differ. `-p recompute true` computes the whole study instead, and
-# `make results ONLY=name` stores it anew.
+# versions and hardware that made it. A chapter recomputes a slice of the studies that it presents,
+# and fails if that differs from the stored table. `-p recompute true` computes the whole study
+# instead, and `make results ONLY=name` stores it anew.
 
 # %% tags=["remove-input"]
 records = {name: study.record() for name, study in sorted(all_studies().items())}

@@ -44,7 +44,7 @@ np.array_equal(resumed.final_weights, unbroken.final_weights)
 # `rounds` is the only setting that may change, and not even that under differential privacy. Other
 # settings, data, models or seeds are refused, and the checkpoint stays as it was. So give
 # `federate` a seed: without one it cuts other clients each time. `train` needs none, because the
-# checkpoint holds the keys that it drew.
+# checkpoint holds each party's *key*, the seed of its own random numbers.
 #
 # Each party's state is a file of its own. None holds an update, a record or inferred data.
 
@@ -78,8 +78,8 @@ sorted(path.name for path in (folder / "my-run").iterdir())
 # %% [markdown]
 # `model.keras` takes scaled features, and `encoder.json` makes those from raw rows;
 # `results.predict` does both. `settings.json` carries the format's version. The command line saves
-# ΔSFL's run in the same way, with FedAvg's in the subfolder `fedavg`. It also notes your `--seed`
-# there, and a seed regenerates the analyst's noise.
+# ΔSFL's run in the same way, with FedAvg's in the subfolder `fedavg`. It notes your `--seed` in
+# `settings.json`. A seed regenerates the analyst's noise, so keep that file from the server.
 #
 # ## When clients fail
 #
@@ -108,8 +108,8 @@ show_table(run.history[["round", "clients", "dropped", "pools"]])
 # - A resumed run cannot keep a transcript, because checkpoints hold no messages.
 # - The weights are the same to the last bit only on the same processor and library versions.
 # - Two runs must not use one checkpoint folder at the same time.
-# - A finite update of the right shape is trusted, unless you choose a `screen` against
-#   [poisoning](poisoning.ipynb).
+# - A finite update of the right shape may still be false. The [screen](poisoning.ipynb) catches
+#   only some.
 
 # %% tags=["remove-cell"]
 scratch.cleanup()

@@ -53,9 +53,8 @@ runs = learning.whole_runs(curves)
 # %% [markdown]
 # ## Communities
 #
-# A round's gradient graph has a node for each of its users, so a few dozen users cannot form
-# hundreds of communities. The paper's counts fit [the datasets' own graphs](figures_5_to_9.ipynb)
-# better. We give both.
+# The paper's counts fit [the datasets' own graphs](figures_5_to_9.ipynb), and not a round's
+# gradient graph.
 
 # %% tags=["hide-input"]
 blurs = GRAPH_BLURS.stored()
@@ -111,7 +110,7 @@ show_table(
 glue(widest_gap=max(abs(gap.mean) for gap in parity.Gap), format=".1f", tolerance=EXACT)
 
 # %% [markdown]
-# That gap is the price of the blur, DLG and the guard's noise together.
+# That gap is the price of DLG, the guard and the screen together.
 #
 # ## Time
 #
@@ -133,10 +132,9 @@ glue(extra_milliseconds=1000 * extra / runs["round"].max(), format=".0f", tolera
 glue(paper_hours=TABLE_1.fedavg_seconds.max() / 3600, format=".0f", tolerance=EXACT)
 
 # %% [markdown]
-# The analyst adds at most {glue:text}`extra_milliseconds` ms to a round. Whether that is much
-# depends on the rest of the round. Our clients train in milliseconds and send nothing over a
-# network, so it shows. The paper's FedAvg takes up to {glue:text}`paper_hours` hours, and beside
-# that it would not.
+# The analyst adds at most {glue:text}`extra_milliseconds` ms to a round. That shows here, where
+# clients train in milliseconds and there is no network. Beside the paper's FedAvg, which takes up
+# to {glue:text}`paper_hours` hours, it would vanish.
 #
 # ## Time to converge
 #
@@ -180,9 +178,10 @@ formats = dict.fromkeys(found, ".0f") | {"Extra seconds": ".1f"}
 show_table(side_by_side(dict(found), DATASETS), formats, EXACT, "Section 3.3's four quantities")
 
 # %% [markdown]
-# The first link is true by definition, as each single vertex is a community. The others cannot be
-# cause and effect here. Training never looks at the citation graph, and in a gradient graph every
-# node has neighbours. Only CiteSeer has single vertices at all, and it also has the largest model.
+# The first of these is true by definition, as each single vertex is a community. The others cannot
+# be cause and effect here. Training never looks at the citation graph, and in a gradient graph
+# every node has neighbours. Only CiteSeer has single vertices at all, and it also has the largest
+# model.
 #
 # ## Limits
 #

@@ -4,10 +4,12 @@ from typing import Any
 
 from deltasfl_core.experiments import leakage
 from deltasfl_core.experiments.studies import Study
+from deltasfl_core.experiments.studies.training import TOLERANCES
 from deltasfl_core.experiments.tolerances import ACCURACY, UNCHECKED
 
 _TOLERANCES = {
-    **dict.fromkeys(["test_accuracy", "late_accuracy", "replica_agreement"], ACCURACY),
+    "test_accuracy": TOLERANCES["test_accuracy"],
+    **dict.fromkeys(["late_accuracy", "replica_agreement"], ACCURACY),
     **dict.fromkeys(["recovered", "recovered_control", "inferred_are_real"], 0.03),
     **dict.fromkeys(["membership_auc", "membership_control", "loss_auc", "gradient_auc"], 0.05),
     **dict.fromkeys(["membership_tpr", "label_mix", "label_mix_control", "update_cosine"], 0.15),
