@@ -4,8 +4,8 @@
 # The paper's method lets the server [recover records](leakage.ipynb), so [a
 # guard](../book/threat_model.md) is on by default. Does it hold away from the default settings? In
 # six harder cases on Cora, the server recovers **{glue:text}`guarded_total`** records with the
-# guard, and **{glue:text}`bare_total`** without it. Membership is another matter. At a cost of one
-# point of accuracy, no defence here takes the strongest attack's AUC below about
+# guard, and **{glue:text}`bare_total`** without it. Membership is another matter. At a cost of
+# about one point of accuracy, no defence here takes the strongest attack's AUC below
 # {glue:text}`everyone_auc`.
 
 # %% tags=["parameters", "needs-cora"]

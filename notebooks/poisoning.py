@@ -147,14 +147,16 @@ glue(hidden_cora=hidden["cora"], hidden_geolife=hidden["geolife"], format=".0%",
 # - It helps some public records: their labels gain {glue:text}`least_gain_share` of the probability
 #   that the others' lose.
 #
-# Those who fail are excluded, and the other updates are cut to {glue:text}`longest` times the
-# median length. We chose all this on other seeds than those reported here.
+# The other failing updates are excluded. Any that remains is shortened if it is over
+# {glue:text}`longest` times the median length. We chose all this on other seeds than those reported
+# here.
 
 # %%
 federation = federate(load_dataset("cora"), seed=seed)
 poisoned, tamper, attackers = poisoning.poison(federation, "sign_flip", seed=seed)
 run = train(poisoned, tamper=tamper, rounds=10, seed=seed)
 
+# %% tags=["remove-cell"]
 glue(excluded=run.history.excluded.mean(), format=".0f", tolerance=1.5)
 glue(drawn=run.history.clients.mean(), format=".0f", tolerance=EXACT)
 
@@ -207,10 +209,11 @@ glue(perfect_loss=estimate(-perfect.change), format=".1f", tolerance=EXACT)
 glue(num_met=aim.met.sum(), num_cases=len(aim))
 
 # %% [markdown]
-# The means meet it in {glue:text}`num_met` of {glue:text}`num_cases` cases. It misses under flipped
-# labels on Cora, narrowly, and even a perfect screen loses {glue:text}`perfect_loss` points there.
-# Its lead is large under flipped signs, and small under flipped labels. We make it the default
-# despite that miss, since no rival does better in any of these cases.
+# On the means, the screen meets it in {glue:text}`num_met` of {glue:text}`num_cases` cases. It
+# misses under flipped labels on Cora, narrowly, and even a perfect screen loses
+# {glue:text}`perfect_loss` points there. Its lead is large under flipped signs, and small under
+# flipped labels. We make it the default despite that miss, since no rival does better in any of
+# these cases.
 #
 # The credit does not go to the graph. What the communities add ranges from {glue:text}`least_gain`
 # to {glue:text}`most_gain` points. The two coordinate-wise rules do worst, most of all on Cora. Few
@@ -246,7 +249,7 @@ show_table(
 #
 # A default must also do little harm where nobody attacks and honest clients look odd. Here are such
 # federations, each with and without the screen. Accuracy hides a rare class, so we also give the
-# mean recall of the classes. The last two tables are made up.
+# mean recall of the classes. The last two rows use made-up data.
 
 # %% tags=["hide-input"]
 cases = COSTS.load(seed, repetitions, recompute).groupby("case", sort=False)
@@ -272,8 +275,9 @@ show_table(
 # look like wrong labels, and it can shut their owners out for a whole run. If you have such clients
 # and trust them, pass `screen="none"`, or `--screen none` to the command.
 #
-# That is also the default for fewer than {glue:text}`fewest_clients` clients, where each is a large
-# part of the data. And it is the default for FedAvg, the secure sum, `guard=False` and `epsilon`.
+# The screen is off by default in a federation of fewer than {glue:text}`fewest_clients` clients,
+# where each is a large part of the data. It is also off for FedAvg and the secure sum, and with
+# `guard=False` or `epsilon`.
 #
 # ## Harder attacks
 #
@@ -328,8 +332,8 @@ show_table(
 #
 # Every rule acts first. The guard then counts the records of whoever remains, and sizes its noise
 # for them. Privacy comes first: if fewer than {glue:text}`min_records` records would remain, the
-# least suspect updates are readmitted until the pool is full. `run.history` counts both kinds.
-# [The audit](leakage.ipynb) covers runs with and without the screen.
+# least suspect updates are readmitted until the pool is full. `run.history` counts the `excluded`
+# and the `readmitted`. [The audit](leakage.ipynb) covers runs with and without the screen.
 #
 # - **The screen, Multi-Krum and clipping** only drop or shorten updates, so no record weighs more
 #   than the noise was sized for.
@@ -348,8 +352,8 @@ show_table(
 #   guard's pool, which then holds fewer honest records than it should.
 # - A round with no records to spare readmits its attackers. Raise `clients_per_round` if
 #   `run.history.readmitted` is often above 0.
-# - Where signs are not judged, flipped ones mostly get through. So would an attacker who flips
-#   every layer but the last, or who aims at one of the excuses.
+# - Where signs are not judged, flipped ones mostly get through. So may an attacker who flips every
+#   layer but the last, or who aims at one of the excuses.
 # - Attackers report true validation scores, so keeping the best model is a small defence in every
 #   run.
 # - The rivals run at one setting each, untuned. Multi-Krum and the trimmed mean are given the true
