@@ -33,10 +33,9 @@ class Inspector:
         self._public = public.take(np.arange(0, len(public), 1 + len(public) // _MOST_PUBLIC))
         gradients = guard.wrong_gradients(network, checkpoint, public, settings)
         self._wrong_length = guard.typical_length(gradients)
+        last_two = network.shapes[-2:]
+        ends_in_kernel = any(len(s) > 1 and s[-1] == network.num_classes for s in last_two)
         # With two classes, or inputs of either sign, honest last layers have no pattern of signs.
-        ends_in_kernel = any(
-            shape[1:][-1:] == (network.num_classes,) for shape in network.shapes[-2:]
-        )
         self._signs_tell = ends_in_kernel and (self._signs(gradients) > 0).all()
 
     def suspicion(
@@ -53,7 +52,7 @@ class Inspector:
 
     def longest(self, updates: Selection) -> np.ndarray:
         """The length that each update may have."""
-        median = np.quantile(updates.lengths, 0.5, method="lower")  # of two, the honest one
+        median = np.quantile(updates.lengths, 0.5, method="lower")  # of two, the shorter
         return np.maximum(LONGEST * median, self._one_mistake(updates))
 
     def _by_pull(self, deltas: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
