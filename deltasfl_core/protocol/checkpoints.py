@@ -107,7 +107,7 @@ class Checkpoints:
 
     def _read(self, index: dict[str, Any]) -> None:
         done, stored = index["rounds_done"], index["run"]
-        stored["screen"] = stored["screen"] or "none"  # The format allows null for it.
+        stored["screen"] = stored.get("screen") or "none"  # It may be null, or absent.
         if changed := [name for name, value in stored.items() if self._identity.get(name) != value]:
             details = [
                 f"its {name} differs"

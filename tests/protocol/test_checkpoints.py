@@ -69,12 +69,14 @@ def test_a_killed_run_resumes_to_the_same_weights(digits, tmp_path):
         assert np.array_equal(resumed.final_weights, unbroken.final_weights)
 
 
-def test_a_stored_screen_of_null_means_none(digits, tmp_path):
+@pytest.mark.parametrize("entry", [{"screen": None}, {}])
+def test_a_stored_screen_that_is_null_or_absent_means_none(digits, tmp_path, entry):
     options = {"seed": 0, "checkpoint_dir": tmp_path}
     train(digits, rounds=1, screen="none", **options)
     index = tmp_path / "checkpoint.json"
     stored = json.loads(index.read_text())
-    stored["run"]["screen"] = None
+    del stored["run"]["screen"]
+    stored["run"] |= entry
     index.write_text(json.dumps(stored))
     with pytest.raises(ValueError, match="its screen is 'none', not 'communities'"):
         train(digits, rounds=2, **options)
