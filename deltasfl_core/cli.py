@@ -22,7 +22,7 @@ from deltasfl_core.storage import as_csv, check_unused, read_versioned, write_ve
 _READING = ("label", "client", "ignore")
 _CUTTING = ("num_clients", "partition", "alpha", "test_split")
 _SETTINGS = tuple(field.name for field in dataclasses.fields(Settings))
-_PLAIN = {"epsilon": None, "screen": None}  # FedAvg has no analyst to apply them
+_PLAIN = {"epsilon": None, "screen": "none"}  # FedAvg has no analyst to apply them
 _NAMES = {"deltasfl": "ΔSFL", "fedavg": "FedAvg"}
 
 
@@ -178,7 +178,7 @@ def _shared_seed(seed: int | None, checkpoint_dir: Path | None) -> int:
 
 
 def _sweep(options: argparse.Namespace) -> None:
-    needs_analyst = options.epsilon or options.screen not in (None, ["none"])
+    needs_analyst = any(getattr(options, name) not in (None, [off]) for name, off in _PLAIN.items())
     options.method = options.method or (["deltasfl"] if needs_analyst else [*_NAMES])
     grid = _given(options, ("dataset", "label", "client", "method", *_CUTTING, *_SETTINGS))
     table = deltasfl_core.sweep(grid, options.seeds, out=options.out, cluster=options.cluster)
