@@ -59,13 +59,19 @@ class Screen:
             return updates.shortened(np.median(updates.lengths)), 0
         if settings.screen == "multi_krum":
             return self._without(updates, _krum_suspicion(updates))
-        communities = np.zeros(len(updates), int)
-        if settings.screen == "communities" and len(updates) <= MAX_GRAPH_UPDATES:
-            graph = nearest_graph(updates.products, settings.neighbours)
-            communities = detect(graph, "louvain", rng)
-        suspicion = self._inspector.suspicion(updates, weights, communities)
+        # An idle client's zeros are no evidence, and would drag every median to 0.
+        suspicion, moved = np.zeros(len(updates)), updates.lengths > 0
+        if moved.any():
+            judged = updates if moved.all() else Selection.usable(updates.received.only(moved))
+            suspicion[moved] = self._inspector.suspicion(judged, weights, self._groups(judged, rng))
         kept, readmitted = self._without(updates, suspicion)
         return kept.shortened(self._inspector.longest(kept)), readmitted
+
+    def _groups(self, updates: Selection, rng: np.random.Generator) -> np.ndarray:
+        """The gradient graph's communities before any blurring, or one for all without a graph."""
+        if self._settings.screen == "no_graph" or len(updates) > MAX_GRAPH_UPDATES:
+            return np.zeros(len(updates), int)
+        return detect(nearest_graph(updates.products, self._settings.neighbours), "louvain", rng)
 
     def _without(self, updates: Selection, suspicion: np.ndarray) -> tuple[Selection, int]:
         """Leave out the suspects, but for the least suspect where the pool needs their records."""

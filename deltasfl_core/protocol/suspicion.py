@@ -52,7 +52,9 @@ class Inspector:
 
     def longest(self, updates: Selection) -> np.ndarray:
         """The length that each update may have."""
-        median = np.quantile(updates.lengths, 0.5, method="lower")  # of two, the shorter
+        lengths = updates.lengths[updates.lengths > 0]
+        # Of two in the middle, the shorter.
+        median = np.quantile(lengths, 0.5, method="lower") if len(lengths) else 0
         return np.maximum(LONGEST * median, self._one_mistake(updates))
 
     def _by_pull(self, deltas: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:

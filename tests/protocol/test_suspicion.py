@@ -71,3 +71,19 @@ def test_a_round_past_the_graphs_size_is_screened_without_it():
     (step,) = train(**options, rounds=1, seed=0, tamper=flip, keep_transcript=True).transcript
     assert step.blur is None
     assert np.array_equal(step.notes.used, step.client_ids[step.client_ids % 5 != 0])
+
+
+@pytest.mark.parametrize("rule", ["communities", "no_graph"])
+def test_idle_clients_change_nobodys_verdict(digits, rule):
+    def verdicts(idle):
+        def tamper(t, client, update):
+            return update * (idle if client % 3 else -1 if client % 5 == 0 else 1)
+
+        options = {"clients_per_round": 100, "rounds": 1, "seed": 0, "keep_transcript": True}
+        (step,) = train(digits, "secure_sum", screen=rule, tamper=tamper, **options).transcript
+        return set(step.notes.used), step.release.delta / np.linalg.norm(step.release.delta)
+
+    (beside_idle, direction), (alone, same) = verdicts(0), verdicts(np.nan)
+    assert alone == {k for k in range(0, 100, 3) if k % 5}
+    assert beside_idle == alone | {k for k in range(100) if k % 3}
+    assert np.allclose(direction, same, atol=1e-6)
