@@ -93,11 +93,9 @@ class Analyst(Party):
     def process(self, updates: Updates, round_index: int) -> tuple[Release | None, Notes]:
         """Steps 4 to 8. The release is `None` if too few usable updates arrived."""
         self._rng = generator(self._key, round_index)
-        # The noise and the screen draw apart, so runs with and without a screen stay paired.
-        self._noise_rng = generator(party_key(self._key, "noise"), round_index)
         usable = Selection.usable(updates)
         notes = Notes(dropped=len(updates.deltas) - len(usable))
-        if self._screen:
+        if self._screen:  # It draws apart, so runs with and without a screen stay paired.
             rng = generator(party_key(self._key, "screen"), round_index)
             usable, notes.readmitted = self._screen(usable, self.dummy_weights, rng)
             notes.excluded = len(updates.deltas) - notes.dropped - len(usable)
@@ -107,6 +105,9 @@ class Analyst(Party):
             return self._method.release(self, usable, notes), notes
         if usable.num_records.sum() < (guard.MIN_POOL_RECORDS if self._guarded else 1):
             return None, notes
+        if self._guarded:
+            rng = generator(party_key(self._key, "noise"), round_index)
+            self._noise = guard.Noise(rng, self._network.size)
         blended = self._settings.screen in screening.COORDINATE_WISE
         notes.pools = (Analyst.pool_all if blended else self._method.pool)(self, usable, notes)
         if self._guarded:
@@ -180,8 +181,7 @@ class Analyst(Party):
                 now = self._network, self.dummy_weights, self._probes, self._settings
                 self.noise_scale = max(self.noise_scale, guard.noise_scale(*now))
             sigma = self.noise_scale * guard.record_weight(updates.num_records, self._settings)
-            sigma *= screening.noise_factor(self._settings)
-            sums += np.float32(sigma) * self._noise_rng.standard_normal(sums.shape, np.float32)
+            self._noise.add(sigma * screening.noise_factor(self._settings), sums)
         return sums
 
 

@@ -10,6 +10,7 @@ from deltasfl_core.protocol.messages import Broadcast, Score, Updates
 from deltasfl_core.protocol.network import Network
 from deltasfl_core.protocol.randomness import generator
 from deltasfl_core.protocol.settings import Settings
+from deltasfl_core.protocol.span import Spans
 
 Tamper = Callable[[int, int, np.ndarray], np.ndarray]
 """From a round, a client and its flat update to what that client sends."""
@@ -52,13 +53,16 @@ class Clients:
         self._data = as_training_data([client.train for client in clients], network.num_classes)
         self._sizes = np.array([len(client.train) for client in clients])
         self._rows = np.split(np.arange(self._sizes.sum()), np.cumsum(self._sizes)[:-1])
+        self._spans = Spans()
         self._validate = Scorer(network, [client.validation for client in clients])
 
     def train(self, model: Broadcast, client_ids: np.ndarray, round_index: int) -> Updates:
         """Steps 2 and 3: the chosen clients train the model, and send how it changed."""
         members = [self._rows[k] for k in client_ids]
         rng = generator(self._key, round_index)
-        deltas = self._network.sgd(model.weights, self._data, members, self._settings, rng)
+        deltas = self._network.sgd(
+            model.weights, self._data, members, self._settings, rng, spans=self._spans
+        )
         if self._tamper:
             deltas = deltas.copy()
             for client, delta in zip(client_ids, deltas, strict=True):

@@ -54,9 +54,11 @@ class _InWholeRound:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._network, name)
 
-    def sgd(self, weights: Any, data: Any, members: Any, settings: Settings, rng: Any) -> Any:
+    def sgd(
+        self, weights: Any, data: Any, members: Any, settings: Settings, rng: Any, **options: Any
+    ) -> Any:
         draws: Any = _ShareOfDraws(rng, *self.round, settings.epochs)
-        return self._network.sgd(weights, data, members, settings, draws)
+        return self._network.sgd(weights, data, members, settings, draws, **options)
 
 
 class _ShareOfDraws:

@@ -6,6 +6,7 @@ an empirical defence, not differential privacy.
 
 import dataclasses
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -76,6 +77,23 @@ def noise_scale(
     and it reveals nothing.
     """
     return settings.noise * typical_length(wrong_gradients(network, weights, public, settings))
+
+
+class Noise:
+    """One round's standard normal noise, a row for each pool.
+
+    Every release has a first pool, so its row is drawn on another thread while the pools form.
+    """
+
+    def __init__(self, rng: np.random.Generator, size: int) -> None:
+        thread = ThreadPoolExecutor(1)
+        self._rng, self._first = rng, thread.submit(rng.standard_normal, size, np.float32)
+        thread.shutdown(wait=False)
+
+    def add(self, sigma: float, sums: np.ndarray) -> None:
+        """Add the noise, times `sigma`, to the pools' updates in place. Call it only once."""
+        sums[0] += np.float32(sigma) * self._first.result()
+        sums[1:] += np.float32(sigma) * self._rng.standard_normal(sums[1:].shape, np.float32)
 
 
 def bounded_shares(num_records: np.ndarray) -> np.ndarray:

@@ -110,6 +110,7 @@ class Network:
         settings: Settings,
         rng: np.random.Generator,
         training: bool = True,
+        spans: span.Spans | None = None,
     ) -> np.ndarray:
         """Train one copy of the model per member by minibatch SGD, in a compiled loop over them.
 
@@ -120,6 +121,7 @@ class Network:
             settings: Gives the epochs, the batch size and the learning rate.
             rng: Shuffles the records and seeds each copy's dropout.
             training: Whether dropout and the layers' regularisers are active.
+            spans: Saves work between calls with the same `data`.
 
         Returns:
             A row per member: its weights after training minus `weights`.
@@ -144,14 +146,15 @@ class Network:
         kernel, rest = weights[: self.sizes[0]].reshape(self.shapes[0]), weights[self.sizes[0] :]
         start = np.append(np.zeros(self._narrow.sizes[0], np.float32), rest)
         records = np.zeros((len(rows), *self._narrow.input_shape), np.float32)
-        spans = {k: span.Span(x[members[k]], kernel) for k in few.tolist()}
+        spans = spans or span.Spans()
         with np.errstate(over="ignore", invalid="ignore"):  # the analyst drops what diverged
-            for k, own in spans.items():
-                own.write_records(out=records[ends[k] - sizes[k] : ends[k]])
+            spanned = {k: spans.of(x, members[k]) for k in few.tolist()}
+            for k, own in spanned.items():
+                own.write_records(kernel, out=records[ends[k] - sizes[k] : ends[k]])
             narrow = records, y[rows], sample_weight[rows]
             (changes,) = self._narrow._cohort[False](start, *narrow, few, order, *plan)
-            for (k, own), change in zip(spans.items(), changes, strict=True):
-                own.write_update(change, out=deltas[k])
+            for (k, own), change in zip(spanned.items(), changes, strict=True):
+                own.write_update(change, kernel.shape[1], out=deltas[k])
         return deltas
 
     def gradient(

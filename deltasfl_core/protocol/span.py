@@ -25,23 +25,43 @@ def narrow_model(model: keras.Sequential) -> keras.Sequential:
 class Span:
     """One member's records. Features that none of them has, such as most words, are left out."""
 
-    def __init__(self, x: np.ndarray, kernel: np.ndarray) -> None:
-        self._kernel, self._features = kernel, np.flatnonzero(x.any(axis=0))
+    def __init__(self, x: np.ndarray) -> None:
+        self._width, self._features = x.shape[1], np.flatnonzero(x.any(axis=0))
         self._x = x.take(self._features, axis=1)
+        self._products = self._x @ self._x.T
 
-    def write_records(self, out: np.ndarray) -> None:
+    @property
+    def is_sparse(self) -> bool:
+        """Whether most features are left out."""
+        return 2 * len(self._features) < self._width
+
+    def write_records(self, kernel: np.ndarray, out: np.ndarray) -> None:
         """Fill in rows of zeros with each record's row of XXᵀ, its row of XW, and its place."""
         x = self._x
-        out[:, : len(x)] = x @ x.T
-        out[:, MAX_RECORDS:-1] = x @ self._kernel.take(self._features, axis=0)
+        out[:, : len(x)] = self._products
+        out[:, MAX_RECORDS:-1] = x @ kernel.take(self._features, axis=0)
         out[:, -1] = np.arange(len(x))
 
-    def write_update(self, change: np.ndarray, out: np.ndarray) -> None:
+    def write_update(self, change: np.ndarray, units: int, out: np.ndarray) -> None:
         """Fill in a row of zeros with the model's flat update, given the narrow model's."""
-        size, units = self._kernel.size, self._kernel.shape[1]
+        size = self._width * units
         coefficients = change[: len(self._x) * units].reshape(-1, units)
         out[:size].reshape(-1, units)[self._features] = self._x.T @ coefficients
         out[size:] = change[MAX_RECORDS * units :]
+
+
+class Spans:
+    """The spans of rows of one array. Sparse ones are kept, as they take little memory."""
+
+    def __init__(self) -> None:
+        self._kept: dict[bytes, Span] = {}
+
+    def of(self, x: np.ndarray, rows: np.ndarray) -> Span:
+        """The span of `x[rows]`."""
+        found = self._kept.get(rows.tobytes()) or Span(x[rows])
+        if found.is_sparse:
+            self._kept[rows.tobytes()] = found
+        return found
 
 
 class Coefficients(keras.layers.Dense):

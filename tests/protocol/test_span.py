@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from deltasfl_core.protocol.models import random_weights
 from deltasfl_core.protocol.network import Network
 from deltasfl_core.protocol.settings import Settings
-from deltasfl_core.protocol.span import MAX_RECORDS
+from deltasfl_core.protocol.span import MAX_RECORDS, Spans
 
 WIDTH, CLASSES, RECORDS = 2 * MAX_RECORDS + 1, 3, MAX_RECORDS + 20
 
@@ -43,3 +43,17 @@ def test_the_span_changes_only_the_rounding(sizes, use_bias, density):
         for network in twins(use_bias)
     )
     np.testing.assert_allclose(spanned, direct, atol=2e-6)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 3), min_size=2, max_size=6), st.sampled_from([0.02, 1]))
+def test_kept_spans_change_nothing_as_members_and_weights_change(turns, density):
+    rng, (network, _), spans = np.random.default_rng(0), twins(True), Spans()
+    x = (rng.random((12, WIDTH)) < density).astype(np.float32)
+    data = x, np.eye(CLASSES, dtype=np.float32)[np.arange(12) % CLASSES], np.ones(12, np.float32)
+    groups = [np.arange(3), np.arange(4), np.arange(3, 6), np.arange(6, 12)]
+    for turn in turns:
+        call = random_weights(network, rng), data, [groups[turn], groups[turn - 1]], Settings()
+        kept, fresh = (network.sgd(*call, np.random.default_rng(1), spans=s) for s in (spans, None))
+        assert np.array_equal(kept, fresh)
+    assert (spans.of(x, groups[0]) is spans.of(x, groups[0])) == (density < 1)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deltasfl_core import federate, load_dataset, train
-from deltasfl_core.protocol.guard import MIN_POOL_RECORDS, merge_small_pools
+from deltasfl_core.protocol.guard import MIN_POOL_RECORDS, Noise, merge_small_pools
 from deltasfl_core.protocol.models import default_network, random_weights
 from deltasfl_core.protocol.sampler import sample_clients
 from deltasfl_core.protocol.settings import Settings
@@ -173,3 +173,11 @@ def test_small_pools_merge_whole(clients):
 def test_the_defaults_learn(name, least):
     run = train(federate(load_dataset(name), seed=0), seed=0)
     assert run.test_accuracy >= least > run.start_accuracy
+
+
+@pytest.mark.parametrize("pools", [1, 3])
+def test_each_pool_gets_noise_of_its_own(pools):
+    sums = np.ones((pools, 50), np.float32)
+    Noise(np.random.default_rng(0), 50).add(2, sums)
+    drawn = np.random.default_rng(0).standard_normal((pools, 50), np.float32)
+    assert np.array_equal(sums, 1 + 2 * drawn)
