@@ -52,7 +52,7 @@ def profiles(settings: Mapping[str, Any], seed: int) -> dict[str, float]:
     for seen in view.sightings:
         step = run.transcript[seen.round]
         assert step.inferred and step.blur
-        groups = [step.client_ids[step.blur.first == c] for c in np.unique(step.blur.first)]
+        groups = [step.notes.used[step.blur.first == c] for c in np.unique(step.blur.first)]
         labels = [np.concatenate([run.federation.clients[k].train.y for k in g]) for g in groups]
         mixes = scoring.label_mixes(labels, run.federation.num_classes)
         guesses = guess_profiles(view, seen.weights, step.inferred)

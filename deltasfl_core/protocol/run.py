@@ -62,7 +62,7 @@ class Round:
 
     @property
     def blur(self) -> Blur | None:
-        """The gradient graph's blur, where there was one."""
+        """The gradient graph's blur, where there was one. Node `k` is client `notes.used[k]`."""
         return self.notes.blur
 
 

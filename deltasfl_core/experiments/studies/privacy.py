@@ -112,7 +112,6 @@ PROFILES = Study(
     seeds=5,
     measure=leakage.profiles,
     tolerances={"explained": 0.2, "pools": 1},
-    check={"variant": "Unblurred pools"},
 )
 
 BATCHES = Study(
