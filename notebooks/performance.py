@@ -116,12 +116,14 @@ show_table(aims, format=".1f", tolerance=EXACT, caption="Ratios of a round's tim
 
 # %% tags=["remove-cell"]
 machine, peers = records["rounds"]["hardware"], records["rounds"]["peers"]
+turns = rounds[rounds.contestant == "flower"].groupby("dataset").round_seconds
 others = rounds[~rounds.contestant.isin(["fedavg", "deltasfl"])]
 glue(
     hardware=f"{machine['cores']} cores of an {machine['processor']}, under {machine['system']}",
     peers=", ".join(f"{name} {version}" for name, version in peers.items()),
     over_pfl=spread(ratios["pfl ÷ our FedAvg"][0], ".1f"),
     over_flower=spread(ratios["Flower ÷ our FedAvg"][0], ".0f"),
+    flower_jump=f"{(turns.max() / turns.min()).max():.1f}",
     slowdown=spread(ratios["Our ΔSFL ÷ our FedAvg"][0], ".1f"),
     paper_slowdown=spread(PAPER_SLOWDOWN, ".2f"),
     num_rounds=rounds["rounds"].max(),
@@ -208,14 +210,16 @@ glue(
 #   second `train` call with the same model compiles nothing. A test checks that.
 # - **A client with few, wide records trains in their span.** The first layer's kernel only ever
 #   gains combinations of the records, so the steps move those coefficients, and the kernel is
-#   touched twice a client. Words that the client never uses are skipped.
+#   touched twice a client. Words that the client never uses are skipped, and the products of its
+#   records are kept between rounds.
 # - **DLG is one XLA program**, in the span of the first kernel and its update.
 #
 # Even ΔSFL's floor on Cora is {glue:text}`floor_slowdown` times FedAvg's. It compares every pair of
-# updates, screens them, detects communities repeatedly, draws noise for every weight, runs DLG and
-# trains two models. On Cora none dominates, and each needs the one before. The paper's ratio would
-# need clients whose training costs far more. On GeoLife the updates are small, and DLG's steps are
-# half of our round. On CiteSeer they are large, and writing and comparing them takes most of it.
+# updates, screens them, detects communities repeatedly, runs DLG and trains two models. On Cora
+# none dominates, and each needs the one before. Only the noise is drawn alongside, on a second
+# thread. The paper's ratio would need clients whose training costs far more. On GeoLife the updates
+# are small, and DLG's steps are half of our round. On CiteSeer they are large, and writing and
+# comparing them takes most of it.
 #
 # ## Reconstruction, beside breaching
 #
@@ -331,6 +335,8 @@ glue(
 # - A model with other layers than `Dense` does not train in the span, and is slower.
 # - Between the measurements, other programs used up to {glue:text}`background` of the processors.
 #   Trust the ratios more than the seconds.
+# - Flower's rounds last close to whole tenths of a second, so its ratios move in jumps. On one
+#   dataset, its slowest turn took {glue:text}`flower_jump` times as long as its fastest.
 #
 # ## Try it
 #

@@ -148,8 +148,8 @@ glue(hidden_cora=hidden["cora"], hidden_geolife=hidden["geolife"], format=".0%",
 #   that the others' lose.
 #
 # The other failing updates are excluded. Any that remains is shortened if it is over
-# {glue:text}`longest` times the median length. We chose all this on other seeds than those reported
-# here.
+# {glue:text}`longest` times the median length. An update of zeros passes, and counts in no median.
+# We chose all this on other seeds than those reported here.
 
 # %%
 federation = federate(load_dataset("cora"), seed=seed)
@@ -348,8 +348,8 @@ show_table(
 #
 # ## Limits
 #
-# - The analyst believes record counts. An attacker who inflates its own also helps to fill the
-#   guard's pool, which then holds fewer honest records than it should.
+# - The analyst believes record counts. An attacker who inflates its own, or a client who sends
+#   zeros, also helps to fill the guard's pool, which then holds fewer real records than it should.
 # - A round with no records to spare readmits its attackers. Raise `clients_per_round` if
 #   `run.history.readmitted` is often above 0.
 # - Where signs are not judged, flipped ones mostly get through. So may an attacker who flips every
