@@ -32,7 +32,7 @@ def image_curve(settings: Row, seed: int) -> pd.DataFrame:
 IMAGES = Study(
     "images",
     {"network": list(MODELS), "method": ["deltasfl", "fedavg"]},
-    seeds=3,
+    seeds=5,
     measure=image_curve,
     tolerances={"latest_accuracy": 0.1, "test_accuracy": 0.01, "kept": 30},
     check={"network": "200-200 network", "method": "fedavg"},  # The chapter runs ΔSFL itself.
