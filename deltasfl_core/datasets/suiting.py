@@ -1,5 +1,7 @@
 """Settings of `train` that suit a kind of data. They are read off the public or test records."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,28 +11,48 @@ from deltasfl_core.datasets.records import Federation
 _WIDE, _SPARSE = 200, 0.1  # features, and the share of them that is not zero
 
 
-def for_words(federation: Federation, own_model: bool) -> tuple[dict, dict] | None:
-    """For wide and sparse records, in which a rare word gives its owner away: the guard's settings,
-    and those of a linear model, which bears the noise best.
+def has_words(federation: Federation) -> bool:
+    """Whether the records are wide and sparse, so that a rare word gives its owner away."""
+    x = (federation.public or federation.test).x[:256]
+    return x.ndim == 2 and x.shape[1] >= _WIDE and np.count_nonzero(x) <= _SPARSE * x.size
+
+
+def for_words(federation: Federation, own_model: bool, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """For words: the guard's settings, and those of a linear model, which bears the noise best.
 
     The noise grows with the features a record, and long records take shorter steps. Errors that are
     far below their clip waste the noise, so the clip is low, but less so for an untrained model.
+    Noise in the weights grows with all the steps together, so a longer run clips harder, and fewer
+    clients take larger batches. A record's error shrinks less in those, so they need more noise.
     """
-    x = (federation.public or federation.test).x[:256]
-    if x.ndim > 2 or x.shape[1] < _WIDE or np.count_nonzero(x) > _SPARSE * x.size:
-        return None
-    records = sum(len(client.train) for client in federation.clients)
-    rate = round(min(4, 70 / (1 + float(np.square(x).sum()) / len(x))), 2)
-    noise = round(float(np.clip(0.5 * (x.shape[1] / records) ** 0.25, 0.4, 0.7)), 2)
-    return {"noise": noise, "error_clip": 0.5 if own_model else 0.25}, {
-        "hidden_units": 0,
-        "rounds": 40,
-        "epochs": 3,
-        "learning_rate": rate,
-        "error_clip": round(float(np.clip(rate / 11, 0.2, 0.25)), 2),
-        "pretrain_epochs": 5,
-        "metric_tolerance": 0.03,
-    }
+    if not has_words(federation):
+        return {}
+    x, clients = (federation.public or federation.test).x[:256], federation.clients
+    records = sum(len(client.train) for client in clients)
+    noise = float(np.clip(0.53 * (x.shape[1] / records) ** 0.25, 0.4, 0.7))
+    values: dict[str, Any] = {"error_clip": 0.5 if own_model else 0.25}
+    if not (own_model or chosen.get("hidden_units")):
+        rate = round(min(4, 70 / (1 + float(np.square(x).sum()) / len(x))), 2)
+        values = {"rounds": 40, "epochs": 3, "learning_rate": rate}
+        length = math.prod(chosen.get(name, usual) / usual for name, usual in values.items())
+        fewer = max(1, 100 / len(clients))
+        noise *= min(fewer**0.2, 1.25)
+        values |= {"error_clip": 0.2 / max(1, length), "batch_size": round(32 * fewer)}
+        values |= {"hidden_units": 0, "pretrain_epochs": 5, "metric_tolerance": 0.03}
+    elif "epsilon" in chosen:
+        return {}
+    # Under epsilon, a noise that follows the number of records would show it.
+    return values if "epsilon" in chosen else values | {"noise": round(noise, 2)}
+
+
+def for_few_clients(num_clients: int, size: float, step: float) -> dict[str, Any]:
+    """The guard's `error_clip`, given a client's mean `size` and `learning_rate` times `epochs`.
+
+    Under 50 clients, each takes so many batches a round that noise sized for them all drowns the
+    model. A lower clip lowers the noise with it.
+    """
+    excess = step / 0.4 * min(size / 32, 50 / num_clients) if num_clients < 50 else 1
+    return {"error_clip": round(float(np.clip(excess, 1, 100)) ** -0.5, 2)}
 
 
 def for_many_classes(

@@ -67,6 +67,22 @@ class ServerSGD:
 
 
 @dataclass(frozen=True)
+class ByRarity(ServerSGD):
+    """`ServerSGD` for a linear model of words, with an inverse document frequency.
+
+    A word's step is multiplied by 1.3 / (1 + 5f), where f is the share of the public records that
+    use it, and 1 for the bias. Common words would overshoot at the rate that the others need.
+    """
+
+    def __call__(self, release: Release, context: Context) -> np.ndarray:
+        public = context.setup.public
+        known = public.x[:: 1 + len(public) // 256] * (public.ids[0] >= 0)  # no stand-ins
+        shares = np.append(np.count_nonzero(known, axis=0) / len(known), 1)[:, None]
+        step = (super().__call__(release, context) - context.weights).reshape(len(shares), -1)
+        return context.weights + (step * 1.3 / (1 + 5 * shares)).ravel()
+
+
+@dataclass(frozen=True)
 class ServerAdam:
     """Step 9 as in FedAdam (Reddi and others, 2021): w ← w + learning_rate · m / (√v + tau).
 

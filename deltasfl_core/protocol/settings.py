@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -125,7 +124,10 @@ def settings_for(federation: Federation, own_model: bool = False, /, **chosen: A
     if size * usual >= _LARGE_ROUND:  # The clients' work dwarfs DLG's, and a crowd hides a record.
         values |= {"dummy_records": 256, "dlg_steps": 16, "noise": 0.02}
     if chosen.get("guard", True):
-        values |= _for_words(federation, own_model, chosen)
+        asked = Settings(**{k: v for k, v in (values | chosen).items() if k in _STEPS})
+        if size * usual < _LARGE_ROUND and "epsilon" not in chosen:
+            values |= suiting.for_few_clients(num_clients, size, asked.learning_rate * asked.epochs)
+        values |= suiting.for_words(federation, own_model, chosen)
         if "epsilon" not in chosen or chosen.get("privacy_unit") == "record":
             # The noise is the same however few take part, so many do.
             usual = max(usual, min(round(_LARGE_ROUND / size), _MOST_CLIENTS, num_clients))
@@ -144,18 +146,3 @@ def settings_for(federation: Federation, own_model: bool = False, /, **chosen: A
             f"{num_clients:,} clients. Lower it, or federate with more clients."
         )
     return settings
-
-
-def _for_words(
-    federation: Federation, own_model: bool, chosen: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Noise in the weights grows with all the steps together, so a longer run clips harder."""
-    if not (suited := suiting.for_words(federation, own_model)):
-        return {}
-    guarded, linear = suited
-    values = {} if "epsilon" in chosen else guarded  # whose noise would show a count
-    if own_model or chosen.get("hidden_units"):
-        return values
-    asked = Settings(**{name: chosen.get(name, linear[name]) for name in _STEPS})
-    length = max(1, math.prod(getattr(asked, name) / linear[name] for name in _STEPS))
-    return values | linear | {"error_clip": linear["error_clip"] / length}

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from deltasfl_core.checks import check_choice
-from deltasfl_core.datasets import Federation
+from deltasfl_core.datasets import Federation, suiting
 from deltasfl_core.defences import dp, guard, masks, robust
 from deltasfl_core.protocol import inversion, pooling
 from deltasfl_core.protocol.method import METHODS, Method
+from deltasfl_core.protocol.server import ByRarity, ServerSGD
 from deltasfl_core.protocol.settings import Settings, settings_for
 
 _BLUR = {"detector", "max_edges", "target_modularity"}
@@ -33,6 +34,9 @@ def choose(
             raise ValueError(f"{name}={given[name]!r} contradicts the method, which has {value!r}.")
     settings = settings_for(federation, own_model, **{**stored, **given})
     defended = _with_defences(base, settings)
+    is_linear = settings.guard and not own_model and not settings.hidden_units
+    if is_linear and type(base.learn) is ServerSGD and suiting.has_words(federation):
+        defended = dataclasses.replace(defended, learn=ByRarity(**vars(base.learn)))
     least = min(Settings.noise, settings_for(federation, own_model).noise)
     less_noise = "guard" in defended.defences and settings.noise < least
     for name, is_less_safe in {"guard": not settings.guard, "noise": less_noise}.items():
