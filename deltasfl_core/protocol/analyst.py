@@ -42,9 +42,8 @@ class Analyst(Learner):
         if masks is None:
             return None, context.notes
         context.notes.metrics["pools"] = int(pools.numbers.max()) + 1
-        pooled = method.aggregate(
-            *method.upload.open(received, kept, pools, masks, context), context
-        )
+        updates, numbers = method.upload.open(received, kept, pools, masks, context)
+        pooled = method.aggregate(updates, numbers, context)
         release = method.release(pooled, context)  # steps 7 and 8
         if not isinstance(release, Updates):  # FedAvg has no use for a replica.
             self._learn(release, context)

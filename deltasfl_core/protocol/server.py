@@ -66,7 +66,6 @@ class ServerSGD:
         return context.weights + self.learning_rate * step
 
 
-@dataclass(frozen=True)
 class ByRarity(ServerSGD):
     """`ServerSGD` for a linear model of words, with an inverse document frequency.
 
@@ -128,9 +127,8 @@ class Learner:
         self._state = state
 
     def _context(self, t: int) -> Context:
-        return Context(
-            self._setup, self._key, t, self.latest(), self._state, self._method.min_records
-        )
+        least = self._method.min_records
+        return Context(self._setup, self._key, t, self.latest(), self._state, least)
 
     def _learn(self, release: Release, context: Context) -> None:
         weights = np.asarray(self._step(release, context), np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from deltasfl_core import Aggregate, federate, load_dataset, train
+from deltasfl_core import Aggregate, Method, ServerAdam, ServerSGD, federate, load_dataset, train
 from deltasfl_core.datasets import Client, Records
 from deltasfl_core.defences import guard
 from deltasfl_core.defences.guard import MIN_POOL_RECORDS
@@ -112,9 +112,54 @@ def test_many_clients_take_part_under_the_guard(digits):
 def test_words_get_a_linear_model_more_noise_and_a_clip_that_follows_the_run(words, digits):
     usual = settings_for(words)
     assert (usual.hidden_units, settings_for(words, guard=False).hidden_units) == (0, 64)
-    assert usual.noise == settings_for(words, True).noise > settings_for(digits).noise
+    assert usual.noise > settings_for(words, True).noise > settings_for(digits).noise
     assert settings_for(words, rounds=400).error_clip == pytest.approx(usual.error_clip / 10)
     assert settings_for(words, rounds=400, learning_rate=0.01).error_clip == usual.error_clip
+
+
+@pytest.mark.parametrize("method", ["noisy_sum", "fedavg"])
+@pytest.mark.parametrize("public_fraction", [0.05, 0])
+def test_a_common_word_takes_a_shorter_step(words, method, public_fraction):
+    federation = federate(words.dataset, 12, seed=0, public_fraction=public_fraction)
+    run = train(federation, method, rounds=1, seed=0, keep_transcript=True)
+    sent, public = run.transcript[0].release, federation.public.x
+    update = sent.shares @ sent.deltas if method == "fedavg" else sent.delta
+    shares = np.r_[public.sum(axis=0) / max(len(public), 1), 1].repeat(3)
+    step = run.final_weights - run.setup.checkpoint
+    np.testing.assert_allclose(step, update * 1.3 / (1 + 5 * shares), atol=1e-5)
+
+
+def test_only_the_default_linear_model_of_words_weighs_its_steps(words, digits):
+    def learn(federation, stage, **chosen):
+        return train(federation, Method(learn=stage), rounds=1, seed=0, **chosen).stages.learn
+
+    plain = ServerSGD(momentum=0.5)
+    assert learn(words, plain) != plain
+    assert learn(words, plain).momentum == 0.5
+    assert learn(words, ServerAdam()) == ServerAdam()
+    assert learn(words, plain, hidden_units=4) == plain
+    assert learn(words, plain, hidden_units=0, guard=False) == plain
+    assert learn(digits, plain, hidden_units=0) == plain
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "former"),
+    [
+        ("digits", {"error_clip": 1}),
+        pytest.param("cora", {"batch_size": 32}, marks=pytest.mark.data("cora")),
+    ],
+)
+def test_four_large_clients_are_not_drowned_in_noise(name, former):
+    few = federate(load_dataset(name), 4, seed=0)
+    fedavg = train(few, "fedavg", guard=False, seed=0).test_accuracy
+    usual, drowned = (train(few, "noisy_sum", seed=0, **kw).test_accuracy for kw in ({}, former))
+    assert usual > max(fedavg - 0.04, drowned + 0.02)
+
+
+def test_no_count_of_records_sets_the_clip_under_epsilon(digits):
+    few = federate(digits.dataset, 4, seed=0)
+    assert settings_for(few).error_clip < settings_for(few, epsilon=8).error_clip == 1
 
 
 @pytest.mark.slow

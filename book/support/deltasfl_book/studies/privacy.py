@@ -90,6 +90,20 @@ STRESS = Study(
     check={"variant": "One dominant client"},
 )
 
+# The defaults were chosen with other numbers of clients, and on seeds from 100 up.
+_FEW = {"dataset": ["cora", "citeseer", "digits"], "num_clients": 6}
+FEW_CLIENTS = Study(
+    "privacy_few_clients",
+    [
+        {**_FEW, "method": "deltasfl", "attacks": "reconstruction membership"},
+        {**_FEW, **_FEDAVG, "attacks": "membership"},
+    ],
+    seeds=5,
+    measure=leakage.audited,
+    tolerances=_TOLERANCES,
+    check={"dataset": "digits", "method": "deltasfl"},
+)
+
 _CONTROLS = {name: _STRESSES[name] for name in (SLOW, "One record a client")}
 FIXED_NOISE = Study(
     "privacy_fixed_noise",
@@ -176,6 +190,7 @@ STUDIES = [
     DRAWS,
     METHODS,
     STRESS,
+    FEW_CLIENTS,
     FIXED_NOISE,
     TRADE_OFF,
     PROFILES,
