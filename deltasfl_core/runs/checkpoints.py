@@ -53,20 +53,15 @@ class Checkpoints:
         is_same = self._index["rounds_done"] and stored.get("method") == method
         return {name: stored[name] for name in names if is_same and name in stored}
 
-    def identity(
-        self, method: str, settings: Settings, is_seeded: bool, model: str
-    ) -> dict[str, Any]:
-        """All that must be the same for a run to resume."""
+    def resume(self, settings: Settings, keep_transcript: bool, **identity: Any) -> None:
+        """Take the folder for this run, or refuse if its data, settings or `identity` differ."""
         groups = [self._federation.public, self._federation.test]
         groups += [part for c in self._federation.clients for part in (c.train, c.validation)]
         data = array_digest(array for records in groups for array in (records.x, records.y))
         fixed = json.loads(json.dumps(dataclasses.asdict(settings), default=_plain))
         if settings.epsilon is None:
             del fixed["rounds"]  # A run may be extended, unless its privacy budget is spent.
-        return {"method": method, "seed given": is_seeded, "data": data, "model": model, **fixed}
-
-    def resume(self, this_run: dict[str, Any], rounds: int, keep_transcript: bool) -> None:
-        """Take the folder for this run, or refuse if it holds another."""
+        this_run = {**identity, "data": data, **fixed}
         stored, done = self._index["run"], self._index["rounds_done"]
         changed = [
             f"its {name} differs"
@@ -81,7 +76,7 @@ class Checkpoints:
                 "Resume with the same settings, model and federation (give federate a seed), or "
                 "use a new folder."
             )
-        if done > rounds:
+        if done > settings.rounds:
             raise ValueError(
                 f"The checkpoint has {done} rounds, so rounds must be at least {done}."
             )

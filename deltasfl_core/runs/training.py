@@ -98,9 +98,8 @@ def train(
         network, given = models.network_for(model, federation, settings.hidden_units)
         limits.check_fits(network, method, settings, sizes, keep_transcript)
         if checkpoint_dir is not None:
-            digest = model_digest(network, given)
-            this_run = store.identity(name, settings, seed is not None, digest)
-            store.resume(this_run, settings.rounds, keep_transcript)
+            identity = {"seed given": seed is not None, "model": model_digest(network, given)}
+            store.resume(settings, keep_transcript, method=name, **identity)
         keys = party_keys(seed, schedule_seed, federation.clients, store.states)
         rng = generator(keys["start"], 0)
         first = models.random_weights(network, rng) if given is None else given
