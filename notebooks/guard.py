@@ -178,9 +178,31 @@ glue(positive_control=stress.positive_control.mean(), format=".0%", tolerance=EX
 # fewer clients a round learns less. With 64 hidden units as well, it gains only
 # {glue:text}`wide_gain` points on its pre-trained checkpoint. Keep the defaults if you can.
 #
+# ## A few large clients
+#
+# A client with many records takes many steps a round, and $B$ counts them all. So with few clients
+# [the defaults](../book/api.md#defaults) change: words get larger batches, and other records a
+# lower clip. Here the records belong to six clients, a number that those rules were not tuned on.
+
+# %% tags=["hide-input"]
+few = privacy.FEW_CLIENTS.load(seed, repetitions, recompute)
+ours, bare = (select(few, method=name, observer="server") for name in ("deltasfl", "fedavg"))
+columns = ["membership_auc", "membership_tpr", "test_accuracy"]
+show_seeds(bare, "dataset", columns, "Six clients, FedAvg: the server")
+show_seeds(ours, "dataset", ["recovered", *columns], "Six clients, the default: the server")
+losses = bare.groupby("dataset").test_accuracy.mean() - ours.groupby("dataset").test_accuracy.mean()
+glue(few_loss=100 * losses.max(), format=".1f", tolerance=EXACT)
+glue(few_analyst=count(select(few, observer="analyst")))
+
+# %% [markdown]
+# The default loses at most {glue:text}`few_loss` points, and the analyst recovers
+# {glue:text}`few_analyst` records.
+#
 # ## Limits
 #
 # - The guard's defaults were chosen on these datasets.
+# - The defaults for words go by the features as the model gets them. `federate` centres counts and
+#   TF-IDF weights, which then count as dense and get less noise. Pass words as 0 or 1.
 # - $B$ rests on how public records move the model, so it is no strict bound.
 # - Each run has its own budget. An observer who sees several runs on the same records can average
 #   them, and extending a run spends somewhat more than its budget.
