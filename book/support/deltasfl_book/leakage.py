@@ -153,7 +153,8 @@ def separation(settings: Mapping[str, Any], seed: int) -> dict[str, float]:
 def _run(settings: Mapping[str, Any], seed: int) -> Run:
     """Train. `case` and `strength` pick one of `CASES`, and `variant` is only a name."""
     options = {name: value for name, value in settings.items() if name not in _NOT_FOR_TRAINING}
-    federation = federate(cached_dataset(options.pop("dataset")), seed=seed)
+    dataset = cached_dataset(options.pop("dataset"))
+    federation = federate(dataset, options.pop("num_clients", None), seed=seed)
     options["federation"] = federation
     if options.get("method") == "fixed_noise":
         options["method"] = FIXED_NOISE
