@@ -8,12 +8,17 @@ import numpy as np
 
 from benchmarks.task import IMAGES, Log, Task, Turn, flat
 from deltasfl_book.examples import lenet
-from deltasfl_core import federate, load_dataset, train
+from deltasfl_core import ServerSGD, federate, load_dataset, train
 from deltasfl_core.datasets import Records
 from deltasfl_core.engine.network import Hyperparameters, plan_batches
+from deltasfl_core.protocol.method import METHODS
 from deltasfl_core.protocol.randomness import client_generators, party_key
 
 SEED = 0
+#: As the peers run it. `train` would weigh the step of a `ServerSGD` by each word's rarity.
+PLAIN_FEDAVG = dataclasses.replace(
+    METHODS["fedavg"], learn=lambda release, context: ServerSGD()(release, context)
+)
 
 
 def run(datasets: Sequence[str], method: str, settings: Mapping[str, Any]) -> list[Log]:
@@ -45,7 +50,7 @@ def _log(done: Any) -> Log:
 
 
 def _export(name: str, chosen: Mapping[str, Any]) -> tuple[Task, list[np.ndarray]]:
-    done = _train(name, method="fedavg", keep_transcript=True, **chosen)
+    done = _train(name, method=PLAIN_FEDAVG, keep_transcript=True, **chosen)
     federation, settings = done.federation, done.settings
     steps = Hyperparameters(settings.epochs, settings.batch_size, settings.learning_rate)
     groups = [client.train for client in federation.clients]
