@@ -91,6 +91,7 @@ show_table(
 )
 draws = privacy.DRAWS.load(seed, repetitions, recompute)
 by_draw = draws.groupby("draw").test_accuracy.mean()
+by_draw[len(by_draw)] = accuracy.deltasfl.cora.mean
 loss = 100 * estimate(accuracy.fedavg.cora.mean - by_draw)
 glue(cora_loss=loss, format=".1f", tolerance=EXACT)
 glue(worst_draw=by_draw.min(), best_draw=by_draw.max(), format=".1%", tolerance=EXACT)
@@ -98,10 +99,11 @@ glue(draws=len(by_draw), one_point=aim(loss.mean <= 1), two_points=aim(loss.mean
 
 # %% [markdown]
 # On Cora the noise is heavy enough for luck to move even that mean. So we trained on the same
-# splits with {glue:text}`draws` more draws of it. Their means run from {glue:text}`worst_draw` to
-# {glue:text}`best_draw`, a loss of **{glue:text}`cora_loss`** points, which is the better estimate.
-# By it, our aim of losing at most 1 point is {glue:text}`one_point`, and our limit of 2 is
-# {glue:text}`two_points`.
+# splits with {glue:text}`draws` draws of it, the one above among them. Their means run from
+# {glue:text}`worst_draw` to {glue:text}`best_draw`, a loss of **{glue:text}`cora_loss`** points,
+# which is the better estimate. By it, our aim of losing at most 1 point is {glue:text}`one_point`,
+# and our limit of 2 is {glue:text}`two_points`. On words, FedAvg does better still with the
+# default's linear model and every client, and [the gap to that](table_1.ipynb) is wider.
 # [The chapter on images](images.ipynb) gives the price on Fashion-MNIST.
 #
 # `noise` moves along the whole trade-off. Each point below is labelled with its value.
