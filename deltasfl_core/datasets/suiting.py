@@ -14,7 +14,7 @@ _WIDE, _SPARSE = 200, 0.1  # features, and the share of them that is not zero
 def has_words(federation: Federation) -> bool:
     """Whether the records are wide and sparse, so that a rare word gives its owner away."""
     x = (federation.public or federation.test).x[:256]
-    return x.ndim == 2 and x.shape[1] >= _WIDE and np.count_nonzero(x) <= _SPARSE * x.size
+    return x.ndim == 2 and x.shape[1] >= _WIDE and bool(np.count_nonzero(x) <= _SPARSE * x.size)
 
 
 def for_words(federation: Federation, own_model: bool, chosen: Mapping[str, Any]) -> dict[str, Any]:
