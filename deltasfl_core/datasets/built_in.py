@@ -167,14 +167,17 @@ def _linqs(name: str) -> Dataset:
     return parse_linqs(name, files[f"{name}.content"].decode(), files[f"{name}.cites"].decode())
 
 
+def _geolife(name: str) -> Dataset:
+    return read_geolife(name, fetch(name))
+
+
 _SMALL = {"dummy_records": 64, "dlg_steps": 8}
 BUILT_IN = {
     "digits": BuiltIn(_digits, {"learning_rate": 0.5, "epochs": 4, "dlg_steps": 48}),
     "cora": BuiltIn(_linqs, {"learning_rate": 0.5} | _SMALL),
     "citeseer": BuiltIn(_linqs, {"learning_rate": 0.5} | _SMALL),
     "geolife": BuiltIn(
-        lambda name: read_geolife(name, fetch(name)),
-        {"learning_rate": 0.1, "epochs": 1, "clients_per_round": 20} | _SMALL,
+        _geolife, {"learning_rate": 0.1, "epochs": 1, "clients_per_round": 20} | _SMALL
     ),
     "fashion_mnist": BuiltIn(_fashion_mnist, {"learning_rate": 0.1}),
 }

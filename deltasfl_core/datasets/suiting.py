@@ -30,19 +30,18 @@ def for_words(federation: Federation, own_model: bool, chosen: Mapping[str, Any]
     x, clients = (federation.public or federation.test).x[:256], federation.clients
     records = sum(len(client.train) for client in clients)
     noise = float(np.clip(0.53 * (x.shape[1] / records) ** 0.25, 0.4, 0.7))
-    values: dict[str, Any] = {"error_clip": 0.5 if own_model else 0.25}
+    linear: dict[str, Any] = {}
     if not (own_model or chosen.get("hidden_units")):
         rate = round(min(4, 70 / (1 + float(np.square(x).sum()) / len(x))), 2)
-        values = {"rounds": 40, "epochs": 3, "learning_rate": rate}
-        length = math.prod(chosen.get(name, usual) / usual for name, usual in values.items())
+        linear = {"rounds": 40, "epochs": 3, "learning_rate": rate}
+        length = math.prod(chosen.get(name, usual) / usual for name, usual in linear.items())
         fewer = max(1, 100 / len(clients))
         noise *= min(fewer**0.2, 1.25)
-        values |= {"error_clip": 0.2 / max(1, length), "batch_size": round(32 * fewer)}
-        values |= {"hidden_units": 0, "pretrain_epochs": 5, "metric_tolerance": 0.03}
-    elif "epsilon" in chosen:
-        return {}
-    # Under epsilon, a noise that follows the number of records would show it.
-    return values if "epsilon" in chosen else values | {"noise": round(noise, 2)}
+        linear |= {"error_clip": 0.2 / max(1, length), "batch_size": round(32 * fewer)}
+        linear |= {"hidden_units": 0, "pretrain_epochs": 5, "metric_tolerance": 0.03}
+    if "epsilon" in chosen:  # A noise that follows the number of records would show it.
+        return linear
+    return {"noise": round(noise, 2), "error_clip": 0.5 if own_model else 0.25} | linear
 
 
 def for_few_clients(num_clients: int, size: float, step: float) -> dict[str, Any]:

@@ -75,8 +75,8 @@ class ByRarity(ServerSGD):
 
     def __call__(self, release: Release, context: Context) -> np.ndarray:
         public = context.setup.public
-        known = public.x[:: 1 + len(public) // 256] * (public.ids[0] >= 0)  # no stand-ins
-        shares = np.append(np.count_nonzero(known, axis=0) / len(known), 1)[:, None]
+        x, is_real = public.x[:: 1 + len(public) // 256], public.ids[0] >= 0  # or stand-ins
+        shares = np.append(is_real * np.count_nonzero(x, axis=0) / len(x), 1)[:, None]
         step = (super().__call__(release, context) - context.weights).reshape(len(shares), -1)
         return context.weights + (step * 1.3 / (1 + 5 * shares)).ravel()
 
